@@ -5,7 +5,7 @@ from pathlib import Path
 import polars as pl
 
 from mpcnode.errors import InputError
-from mpcnode.tables.shares import reveal
+from mpcnode.sharefile.format import reveal
 from mpcnode.tables.writer import private_file, write_csv
 
 

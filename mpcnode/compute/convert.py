@@ -10,11 +10,11 @@ import math
 
 import numpy as np
 
+from mpcnode.arrays import Array, Flags, Rows
 from mpcnode.compute.circuits import add, equal, evaluate
 from mpcnode.compute.engine import LINKS
 from mpcnode.compute.party import OWNERS, Party
 from mpcnode.compute.shares import Bits, Ints
-from mpcnode.crypto.kernel import Array, Flags, Rows
 from mpcnode.crypto.packing import clear_above
 from mpcnode.ot.products import sum_product, xor_product
 

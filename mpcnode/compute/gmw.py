@@ -17,9 +17,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mpcnode.arrays import Array, Rows
 from mpcnode.compute.netlist import Layer, Program
 from mpcnode.compute.party import OWNERS, Party
-from mpcnode.crypto.kernel import Array, Rows, kernel
+from mpcnode.crypto.kernel import kernel
 
 _PAD_BITS = 8
 _BATCH_OTS = 1 << 22

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mpcnode.crypto.kernel import Array
+from mpcnode.arrays import Array
 
 # A wire's holders: bit p is set if party p's share of it can be other than 0.
 SHARED = 0b11

@@ -10,9 +10,9 @@ from typing import overload
 
 import numpy as np
 
+from mpcnode.arrays import Array, Flags, Rows
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits, Ints
-from mpcnode.crypto.kernel import Array, Flags, Rows
 from mpcnode.crypto.packing import clear_above
 
 

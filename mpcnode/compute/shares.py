@@ -11,9 +11,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mpcnode.arrays import Array, Flags, Rows
 from mpcnode.compute.netlist import ONE, ZERO, Netlist
 from mpcnode.compute.party import Party
-from mpcnode.crypto.kernel import Array, Flags, Rows
 from mpcnode.crypto.packing import rows_to_values
 from mpcnode.crypto.transpose import transpose_bits
 

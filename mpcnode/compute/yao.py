@@ -15,11 +15,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from mpcnode.arrays import Array, Blocks, Rows
 from mpcnode.compute.netlist import Program
 from mpcnode.compute.party import Party
 from mpcnode.crypto.aes import Prg
 from mpcnode.crypto.halfgates import STEP_GATES, TABLE_BLOCKS, Gates
-from mpcnode.crypto.kernel import Array, Blocks, Rows
 from mpcnode.crypto.simd import aligned_blocks
 from mpcnode.net.channel import FRAME_BYTES, Channel
 

@@ -6,7 +6,7 @@ import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from numpy.typing import DTypeLike
 
-from mpcnode.crypto.kernel import Array, Blocks, Flags
+from mpcnode.arrays import Array, Blocks, Flags
 
 _ZEROS = memoryview(bytes(1 << 16))
 

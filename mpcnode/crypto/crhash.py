@@ -13,8 +13,9 @@ from itertools import product
 
 import numpy as np
 
+from mpcnode.arrays import Array, Blocks, Rows
 from mpcnode.crypto.aes import Aes, Prg
-from mpcnode.crypto.kernel import Array, Blocks, Rows, kernel
+from mpcnode.crypto.kernel import kernel
 from mpcnode.crypto.simd import aligned_blocks, load, sigma, splat_block, store
 
 _SCRATCH_BLOCKS = 1 << 13

@@ -11,7 +11,8 @@ import math
 
 import numpy as np
 
-from mpcnode.crypto.kernel import Array, Blocks, kernel
+from mpcnode.arrays import Array, Blocks
+from mpcnode.crypto.kernel import kernel
 from mpcnode.errors import MpcError
 
 CHOICES = 3

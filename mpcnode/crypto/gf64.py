@@ -13,7 +13,8 @@ from numba import types
 from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic
 
-from mpcnode.crypto.kernel import Array, Blocks, kernel
+from mpcnode.arrays import Array, Blocks
+from mpcnode.crypto.kernel import kernel
 from mpcnode.crypto.parameters import LPN_READS
 from mpcnode.crypto.simd import Vector, splat, word_at
 

@@ -10,8 +10,9 @@ at level l.
 
 import numpy as np
 
+from mpcnode.arrays import Array, Blocks
 from mpcnode.crypto.aes import Aes
-from mpcnode.crypto.kernel import Array, Blocks, kernel
+from mpcnode.crypto.kernel import kernel
 from mpcnode.crypto.simd import aligned_blocks, load, sigma, store
 
 TREES_AT_ONCE = 4

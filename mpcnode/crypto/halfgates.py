@@ -16,8 +16,9 @@ import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
 
+from mpcnode.arrays import Array, Blocks, Rows
 from mpcnode.crypto.aes import Aes, Prg
-from mpcnode.crypto.kernel import Array, Blocks, Rows, kernel
+from mpcnode.crypto.kernel import kernel
 from mpcnode.crypto.simd import aligned_blocks, load, sigma, splat_block, store
 
 TABLE_BLOCKS = 2

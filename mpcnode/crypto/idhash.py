@@ -6,8 +6,9 @@ invert the MAC of a short string, so a block is as private as its string and is 
 
 import numpy as np
 
+from mpcnode.arrays import Array, Blocks
 from mpcnode.crypto.aes import Aes
-from mpcnode.crypto.kernel import Array, Blocks, kernel
+from mpcnode.crypto.kernel import kernel
 
 _LENGTH_BYTES = 4
 _STRINGS_AT_ONCE = 1 << 14

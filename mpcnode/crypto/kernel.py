@@ -14,14 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-import numpy as np
 from numba.core.caching import FunctionCache
-from numpy.typing import NDArray
-
-Array = NDArray[Any]
-Blocks = NDArray[np.uint64]  # shape (..., 2): 128-bit blocks, low word first
-Flags = NDArray[np.uint8]  # one 0 or 1 a byte
-Rows = NDArray[np.uint8]  # shape (count, bytes): little-endian bit strings
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from mpcnode.arrays import Array, Blocks
 from mpcnode.crypto.aes import Prg
-from mpcnode.crypto.kernel import Array, Blocks, kernel
+from mpcnode.crypto.kernel import kernel
 from mpcnode.crypto.prefetch import STEPS_AHEAD, prefetch
 
 ABSENT = -1

@@ -11,8 +11,9 @@ An attack on them together is one on a single instance, with a quarter of the ad
 
 import numpy as np
 
+from mpcnode.arrays import Array, Blocks
 from mpcnode.crypto.aes import Prg
-from mpcnode.crypto.kernel import Array, Blocks, kernel
+from mpcnode.crypto.kernel import kernel
 from mpcnode.crypto.parameters import LPN_READS, LPN_SETS
 from mpcnode.crypto.simd import load, splat_block, store, word_at
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from mpcnode.crypto.kernel import Array, Rows, kernel
+from mpcnode.arrays import Array, Rows
+from mpcnode.crypto.kernel import kernel
 from mpcnode.crypto.simd import load, splat, store, word_at
 
 _CHUNK_BITS = 56  # with up to 7 waiting bits, this still fits a word

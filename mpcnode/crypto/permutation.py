@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from mpcnode.arrays import Array, Blocks
 from mpcnode.crypto.aes import Prg
-from mpcnode.crypto.kernel import Array, Blocks, kernel
+from mpcnode.crypto.kernel import kernel
 
 
 def random_permutation(prg: Prg, count: int) -> Array:

@@ -13,7 +13,7 @@ from numba import types
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
-from mpcnode.crypto.kernel import Blocks
+from mpcnode.arrays import Blocks
 
 _WORD = ir.IntType(64)
 _INDEX = ir.IntType(32)

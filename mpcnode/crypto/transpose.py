@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from mpcnode.crypto.kernel import Rows, kernel
+from mpcnode.arrays import Rows
+from mpcnode.crypto.kernel import kernel
 
 _TILE = 32  # bytes a side, so that a tile of the source and of the result stay in the cache
 

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mpcnode.crypto.kernel import Array, Flags, kernel
+from mpcnode.arrays import Array, Flags
+from mpcnode.crypto.kernel import kernel
 
 _UNSET = 2
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mpcnode.crypto.kernel import Array, Rows
+from mpcnode.arrays import Array, Rows
 from mpcnode.crypto.packing import clear_above, row_bytes
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
+from mpcnode.arrays import Blocks
 from mpcnode.compute.party import Party
 from mpcnode.crypto.aes import Prg
 from mpcnode.crypto.idhash import hash_ids
-from mpcnode.crypto.kernel import Blocks
 from mpcnode.tables.strings import utf8_buffers
 
 _KEYS_AT_ONCE = 1 << 18

@@ -11,8 +11,8 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import DTypeLike
 
+from mpcnode.arrays import Array
 from mpcnode.crypto.aes import as_bytes
-from mpcnode.crypto.kernel import Array
 from mpcnode.errors import ProtocolError
 
 FRAME_BYTES = 1 << 20

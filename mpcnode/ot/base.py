@@ -13,7 +13,7 @@ import numpy as np
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
-from mpcnode.crypto.kernel import Flags, Rows
+from mpcnode.arrays import Flags, Rows
 from mpcnode.errors import ProtocolError
 from mpcnode.net.channel import Channel
 

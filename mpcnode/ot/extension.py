@@ -9,8 +9,8 @@ Reveals: the count. Cost: 16 bytes a COT; one message.
 
 import numpy as np
 
+from mpcnode.arrays import Array, Blocks, Flags, Rows
 from mpcnode.crypto.aes import Prg
-from mpcnode.crypto.kernel import Array, Blocks, Flags, Rows
 from mpcnode.crypto.parameters import COMPUTATIONAL_BITS
 from mpcnode.crypto.transpose import transpose_bits
 from mpcnode.net.channel import Channel

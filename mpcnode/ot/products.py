@@ -9,7 +9,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mpcnode.crypto.kernel import Array, Flags, Rows, kernel
+from mpcnode.arrays import Array, Flags, Rows
+from mpcnode.crypto.kernel import kernel
 from mpcnode.crypto.packing import clear_above, pack, packed_bytes, row_bytes, unpack_rows
 from mpcnode.ot.transfers import Transfers
 

@@ -18,10 +18,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mpcnode.arrays import Blocks
 from mpcnode.crypto.aes import Aes, Prg
 from mpcnode.crypto.crhash import PadHash
 from mpcnode.crypto.ggm import Forest
-from mpcnode.crypto.kernel import Blocks
 from mpcnode.crypto.lpn import WIDE, LpnCode
 from mpcnode.crypto.parameters import LPN_SETS, LpnSet
 from mpcnode.crypto.simd import aligned_blocks

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from mpcnode.arrays import Blocks, Flags, Rows
 from mpcnode.crypto.aes import Prg
 from mpcnode.crypto.crhash import empty_pads
-from mpcnode.crypto.kernel import Blocks, Flags, Rows, kernel
+from mpcnode.crypto.kernel import kernel
 from mpcnode.crypto.parameters import COMPUTATIONAL_BITS
 from mpcnode.net.channel import Channel
 from mpcnode.ot.base import receive_base, send_base

@@ -22,10 +22,10 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from mpcnode.arrays import Array, Blocks
 from mpcnode.crypto import gf64
 from mpcnode.crypto.aes import Aes, Prg
 from mpcnode.crypto.ggm import Forest
-from mpcnode.crypto.kernel import Array, Blocks
 from mpcnode.crypto.packing import pack, unpack_values
 from mpcnode.crypto.parameters import LPN_READS, LPN_SETS
 from mpcnode.ot.silent import CotStream

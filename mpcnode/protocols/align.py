@@ -17,11 +17,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mpcnode.arrays import Array, Blocks, Flags, Rows
 from mpcnode.compute.convert import mask_ints, mask_rows, widen
 from mpcnode.compute.opening import open_ints
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Ints
-from mpcnode.crypto.kernel import Array, Blocks, Flags, Rows
 from mpcnode.crypto.permutation import invert, random_permutation, starting_with
 from mpcnode.errors import ProtocolError
 from mpcnode.ot.products import held

@@ -7,6 +7,7 @@ Reveals: the shapes and widths.
 
 import numpy as np
 
+from mpcnode.arrays import Array
 from mpcnode.compute.circuits import evaluate
 from mpcnode.compute.convert import mask_ints
 from mpcnode.compute.opening import open_ints
@@ -14,7 +15,6 @@ from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits, Ints
 from mpcnode.crypto.aes import Prg
 from mpcnode.crypto.crhash import PadHash
-from mpcnode.crypto.kernel import Array
 from mpcnode.protocols.multiply import Factor, add_cots, word_for
 
 MASKED = "masked values"  # the key under which `Tally` opens its noise

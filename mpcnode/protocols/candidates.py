@@ -15,12 +15,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mpcnode.arrays import Array, Blocks, Rows
 from mpcnode.compute.circuits import evaluate, mux
 from mpcnode.compute.lanes import run_lanes
 from mpcnode.compute.opening import open_bits
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits
-from mpcnode.crypto.kernel import Array, Blocks, Rows
 from mpcnode.crypto.lookup import first_copies
 from mpcnode.crypto.packing import row_bytes, rows_to_values, values_to_rows
 from mpcnode.crypto.permutation import starting_with

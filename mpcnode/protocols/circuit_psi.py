@@ -22,10 +22,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mpcnode.arrays import Array, Blocks, Flags, Rows
 from mpcnode.compute.party import Party
 from mpcnode.crypto import cuckoo
 from mpcnode.crypto.aes import Aes
-from mpcnode.crypto.kernel import Array, Blocks, Flags, Rows
 from mpcnode.crypto.okvs import Okvs
 from mpcnode.crypto.packing import clear_above, pack, packed_bytes, row_bytes, unpack_values
 from mpcnode.crypto.parameters import STATISTICAL_BITS

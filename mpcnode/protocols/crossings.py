@@ -11,10 +11,10 @@ import math
 
 import numpy as np
 
+from mpcnode.arrays import Array, Flags, Rows
 from mpcnode.compute.convert import is_negative, mask_ints, mask_rows, widen
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Ints
-from mpcnode.crypto.kernel import Array, Flags, Rows
 
 _FAN_OUT = 128
 

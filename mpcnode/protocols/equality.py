@@ -15,8 +15,8 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from mpcnode.arrays import Array, Flags, Rows
 from mpcnode.compute.party import Party
-from mpcnode.crypto.kernel import Array, Flags, Rows
 from mpcnode.crypto.packing import row_bytes
 from mpcnode.crypto.transpose import transpose_bits
 from mpcnode.ot.products import held, receive_packed, send_packed

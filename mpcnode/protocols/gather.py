@@ -20,9 +20,9 @@ from functools import lru_cache
 
 import numpy as np
 
+from mpcnode.arrays import Array
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Ints
-from mpcnode.crypto.kernel import Array
 from mpcnode.crypto.permutation import starting_with
 from mpcnode.crypto.waksman import Layer, layers
 from mpcnode.ot.products import held

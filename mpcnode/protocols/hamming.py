@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mpcnode.arrays import Array, Rows
 from mpcnode.compute.lanes import run_lanes
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Ints
-from mpcnode.crypto.kernel import Array, Rows
 from mpcnode.ot.products import held, sum_product
 
 BATCH_BITS = 1 << 23

@@ -11,10 +11,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mpcnode.arrays import Array, Blocks, Flags
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits, Ints
 from mpcnode.crypto.crhash import empty_pads
-from mpcnode.crypto.kernel import Array, Blocks, Flags
 from mpcnode.crypto.packing import pack, unpack_rows
 
 _BLOCKS_AT_ONCE = 1 << 15

@@ -22,10 +22,11 @@ from operator import ixor
 
 import numpy as np
 
+from mpcnode.arrays import Array, Blocks
 from mpcnode.compute.party import Party
 from mpcnode.crypto import gf64
 from mpcnode.crypto.aes import Aes
-from mpcnode.crypto.kernel import Array, Blocks, kernel
+from mpcnode.crypto.kernel import kernel
 from mpcnode.crypto.packing import packed_bytes, rows_to_values
 from mpcnode.crypto.parameters import STATISTICAL_BITS
 from mpcnode.crypto.simd import load, sigma, store

@@ -19,8 +19,9 @@ from itertools import product
 
 import numpy as np
 
+from mpcnode.arrays import Array, Flags, Rows
 from mpcnode.compute.party import OWNERS, Party
-from mpcnode.crypto.kernel import Array, Flags, Rows, kernel
+from mpcnode.crypto.kernel import kernel
 from mpcnode.crypto.packing import clear_above, row_bytes
 from mpcnode.crypto.permutation import random_permutation
 from mpcnode.crypto.waksman import Layer, layers, switch_settings

@@ -21,9 +21,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mpcnode.arrays import Array, Blocks, Rows
 from mpcnode.compute.party import Party
 from mpcnode.crypto.aes import Aes
-from mpcnode.crypto.kernel import Array, Blocks, Rows
 from mpcnode.crypto.lookup import ABSENT, find
 from mpcnode.crypto.okvs import Okvs
 from mpcnode.crypto.packing import packed_bytes, row_bytes

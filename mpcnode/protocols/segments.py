@@ -9,8 +9,9 @@ Cost: one OT and one row-wide correction a row; two messages a batch.
 
 import numpy as np
 
+from mpcnode.arrays import Flags, Rows
 from mpcnode.compute.party import Party
-from mpcnode.crypto.kernel import Flags, Rows, kernel
+from mpcnode.crypto.kernel import kernel
 from mpcnode.crypto.packing import clear_above
 from mpcnode.ot.products import batches, choose_pads, held, offer_pads, receive_packed, send_packed
 

@@ -9,12 +9,12 @@ import math
 
 import numpy as np
 
+from mpcnode.arrays import Array, Flags
 from mpcnode.compute.circuits import evaluate
 from mpcnode.compute.convert import is_negative, mask_rows, widen
 from mpcnode.compute.opening import open_flags
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits, Ints
-from mpcnode.crypto.kernel import Array, Flags
 
 FLOAT_BITS = 64
 

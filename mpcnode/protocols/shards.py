@@ -11,10 +11,10 @@ from typing import TypeVar
 
 import numpy as np
 
+from mpcnode.arrays import Array, Blocks, Rows
 from mpcnode.compute.lanes import run_lanes
 from mpcnode.compute.party import Party
 from mpcnode.crypto.aes import Aes
-from mpcnode.crypto.kernel import Array, Blocks, Rows
 from mpcnode.crypto.packing import row_bytes
 from mpcnode.crypto.parameters import STATISTICAL_BITS
 from mpcnode.errors import MpcError

@@ -12,11 +12,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from mpcnode.arrays import Array, Flags, Rows
 from mpcnode.compute.circuits import evaluate, less_than
 from mpcnode.compute.opening import open_flags
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits
-from mpcnode.crypto.kernel import Array, Flags, Rows
 from mpcnode.crypto.packing import row_bytes
 from mpcnode.protocols.permute import shuffle
 

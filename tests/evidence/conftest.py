@@ -1,6 +1,6 @@
 import pytest
 
-from tests.evidence.modes import run_earlier
+from tests.evidence.jobs.credit import run_earlier
 
 
 @pytest.fixture(scope="session")

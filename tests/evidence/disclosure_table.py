@@ -6,7 +6,8 @@ from pathlib import Path
 
 from mpcnode.jobs.registry import load_job
 from mpcnode.jobs.spec import Shape
-from tests.evidence.modes import MODES, ROWS
+from tests.evidence.mode import ROWS
+from tests.evidence.modes import MODES
 
 PAGE = Path(__file__).parents[2] / "docs" / "security.md"
 _SHAPE = Shape(rows=ROWS, public={"label": "a.bad", "holder": "a"})

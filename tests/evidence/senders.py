@@ -1,5 +1,15 @@
 """Every function that sends, opens, or draws on a seed that the peer may know. Any other fails a test."""
 
+from functools import reduce
+from operator import or_
+
+from tests.evidence.modes import AREAS
+
+
+def _of_jobs(name):
+    return [getattr(area, name) for area in AREAS if hasattr(area, name)]
+
+
 # Each bit is under a one-time pad that comes from OT. test_masks.py holds them all to that.
 PADDED = {
     "products.choose_pads",
@@ -34,8 +44,6 @@ IN_THE_CLEAR = {
     "runner.hang_up": "a zero",
     "runner._agree": "the options and shapes",
     "psi._look_up": "PSI's matches, as a bit for each shuffled tag",
-    "proposals.tell_pairs": "the scores of similar pairs",
-    "open_vectors.link_openly": "the vectors of --method open-vectors",
 }
 
 # Nothing secret may come from these streams.
@@ -48,29 +56,17 @@ SEEDERS = {
     "yao.run": "hash keys",
     "buckets.__init__": "hash keys",
     "extension._stretch": "a base OT's key, of which the peer has one of two",
-    "vectors._directions": "the public encoding of records",
-    "vectors.min_hashes": "the public encoding of records",
-    "blocking._choose_recipes": "the public encoding of records",
 }
 
 # The disclosures' keys under which a function opens values, once for each line that does.
 OPENERS = {
     "psi.__call__": ["matches", "exact", "subtotals"],
-    "job._count": ["count"],
-    "align.locate": ["destinations"],
-    "protocol._stop_below": ["enough"],
-    "protocol.run": ["size"],
-    "smallest.first_runs": ["edges"],
-    "job._own_kept_rows": ["kept-rows"],
-    "select.open_quantiles": ["bin-edges"],
-    "sort.sort_descending": ["sort-order"],
-    "sort.is_after": ["sort-order"],
-    "encode._agree": ["weights", "threshold"],
-    "private.link_privately": ["pointers", "similar"],
-    "candidates.find_candidates": ["pointers"],
-    "proposals.open_proposals": ["similar"],
-    "open_vectors.link_openly": ["vectors", "similar"],
-    "buckets.__init__": ["masked values"],
-    "buckets.sums": ["masked values"],
-    "figures.open_decimals": ["iv", "woe", "weight", "intercept", "quality"],
 }
+
+PADDED = PADDED.union(*_of_jobs("PADDED"))
+OTHERWISE_RANDOM = reduce(or_, _of_jobs("OTHERWISE_RANDOM"), OTHERWISE_RANDOM)
+IN_THE_CLEAR = reduce(or_, _of_jobs("IN_THE_CLEAR"), IN_THE_CLEAR)
+SEEDERS = reduce(or_, _of_jobs("SEEDERS"), SEEDERS)
+for openers in _of_jobs("OPENERS"):
+    for function, keys in openers.items():
+        OPENERS[function] = OPENERS.get(function, []) + keys

@@ -22,7 +22,8 @@ from mpcnode.ot.silent import CotStream
 from mpcnode.ot.transfers import Transfers
 from mpcnode.ot.vole import BASE_VOLES, vole_receiver, vole_sender
 from tests.evidence.disclosure_table import PAGE, declared, with_current_table
-from tests.evidence.modes import COMMON, MODES, Mode, other_tables, tables
+from tests.evidence.mode import Mode, tables
+from tests.evidence.modes import MODES
 from tests.evidence.senders import IN_THE_CLEAR, OPENERS, OTHERWISE_RANDOM, PADDED, SEEDERS
 from tests.evidence.watch import Seen, watching
 from tests.support.parties import run_parties
@@ -113,11 +114,9 @@ def test_only_listed_functions_send_seed_or_open(run):
 
 def test_other_data_of_the_same_shape_gives_the_same_traffic(run, tmp_path, earlier):
     mode = run.mode
-    if mode.job in ("woe-iv", "train-scorecard") or mode.choices.get("output") == "shares":
-        pytest.skip("the job's own tests do this: its input is shares, or its sort takes random steps")
-    inputs = other_tables(COMMON if mode.choices.keys() & {"reveal_size", "min_matches"} else 0)
-    if mode.job == "fuzzy-intersect" and "result_to" not in mode.choices:
-        inputs = tables(1)  # the rows that a first pass matches are disclosed, and leave
+    inputs = mode.area.inputs_of_the_same_shape(mode)
+    if inputs is None:
+        pytest.skip("the job's own tests do this")
     others = mode.run(tmp_path, earlier, inputs)
     assert [side.traffic for side in others] == [side.traffic for side in run.sides]
 

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from mpcnode.jobs.registry import JOBS
-from tests.evidence.modes import tables
+from tests.evidence.mode import tables
 from tests.support.nodes import exit_codes, served_pair, until
 
 BUCKETS = {"id": "id", "features": "amount,town", "buckets": 2}

@@ -33,7 +33,7 @@ from mpcnode.node.ray_executor.cluster import ray_workers
 from mpcnode.node.ray_executor.relay import Relay
 from mpcnode.node.ray_executor.worker import Worker
 from mpcnode.ot.transfers import Transfers
-from mpcnode.tables.shares import reveal
+from mpcnode.sharefile.format import reveal
 from tests.support import ray_work
 from tests.support.commands import finish, start
 from tests.support.jobs import run_both

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from mpcnode.crypto.kernel import Array
+from mpcnode.arrays import Array
 
 
 @dataclass(frozen=True)

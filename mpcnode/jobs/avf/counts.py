@@ -12,11 +12,11 @@ from itertools import pairwise, product
 import numpy as np
 import polars as pl
 
+from mpcnode.arrays import Array, Blocks
 from mpcnode.compute.convert import mask_rows, to_ints
 from mpcnode.compute.lanes import run_lanes
 from mpcnode.compute.party import OWNERS, Party
 from mpcnode.compute.shares import Bits, Ints
-from mpcnode.crypto.kernel import Array, Blocks
 from mpcnode.crypto.packing import values_to_rows
 from mpcnode.crypto.permutation import starting_with
 from mpcnode.jobs.avf.columns import Categories

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from mpcnode.arrays import Array, Flags
 from mpcnode.compute.circuits import evaluate, less_than
 from mpcnode.compute.convert import is_negative, mask_rows, to_bits
 from mpcnode.compute.opening import open_flags
 from mpcnode.compute.party import OWNERS
 from mpcnode.compute.shares import Bits, Ints
-from mpcnode.crypto.kernel import Array, Flags
 from mpcnode.crypto.packing import rows_to_values
 from mpcnode.errors import ProtocolError, RefusedError
 from mpcnode.jobs.avf import BIN_EDGES, KEPT_ROWS, SORT_ORDER
@@ -22,8 +22,8 @@ from mpcnode.jobs.spec import Run
 from mpcnode.limits import MAX_COLUMN_NAME
 from mpcnode.protocols.select import FLOAT_BITS, below_rank, float_to_key, key_to_float, open_quantiles
 from mpcnode.protocols.sort import sort_descending
+from mpcnode.sharefile.format import NumberShares, ShareTable, TextShares, pad_text, write_shares
 from mpcnode.tables.header import name_key
-from mpcnode.tables.shares import NumberShares, ShareTable, TextShares, pad_text, write_shares
 from mpcnode.tables.writer import write_csv
 from mpcnode.text import listed
 

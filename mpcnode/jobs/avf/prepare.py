@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mpcnode.crypto.kernel import Array
+from mpcnode.arrays import Array
 from mpcnode.errors import InputError
 from mpcnode.jobs.avf.columns import Categories
 from mpcnode.jobs.avf.options import AvfOptions

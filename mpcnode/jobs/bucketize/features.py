@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from mpcnode.crypto.kernel import Array, Flags
+from mpcnode.arrays import Array, Flags
 from mpcnode.errors import InputError
 from mpcnode.jobs.bucketize import BucketizeOptions
 from mpcnode.jobs.spec import Prepared, Shape, Source

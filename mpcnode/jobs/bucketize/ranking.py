@@ -14,10 +14,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mpcnode.arrays import Array, Flags, Rows
 from mpcnode.compute.circuits import add, evaluate
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits, Ints
-from mpcnode.crypto.kernel import Array, Flags, Rows
 from mpcnode.jobs.bucketize import BucketizeOptions
 from mpcnode.jobs.bucketize.features import Feature
 from mpcnode.jobs.bucketize.smallest import first_runs

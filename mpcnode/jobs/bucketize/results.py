@@ -2,15 +2,15 @@
 
 import json
 
+from mpcnode.arrays import Array
 from mpcnode.compute.shares import Bits
-from mpcnode.crypto.kernel import Array
 from mpcnode.errors import ProtocolError
 from mpcnode.jobs.bucketize import BucketizeOptions
 from mpcnode.jobs.bucketize.edges import Categories, Edges, NumberEdges
 from mpcnode.jobs.bucketize.features import Feature, OwnTable
 from mpcnode.jobs.spec import Run, Shape
 from mpcnode.limits import MAX_COLUMN_NAME
-from mpcnode.tables.shares import NumberShares, ShareTable, write_shares
+from mpcnode.sharefile.format import NumberShares, ShareTable, write_shares
 from mpcnode.tables.writer import private_file
 
 

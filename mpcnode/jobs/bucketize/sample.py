@@ -7,7 +7,7 @@ import polars as pl
 
 from mpcnode.crypto.aes import Prg
 from mpcnode.jobs.spec import Sample
-from mpcnode.tables.shares import read_shares, reveal
+from mpcnode.sharefile.format import read_shares, reveal
 
 _PEOPLE, _ROWS = 3000, 2000
 

@@ -9,11 +9,11 @@ Reveals: to the owner, the edges. Cost: seven OTs a cell, and 4·log2(rows) roun
 
 import numpy as np
 
+from mpcnode.arrays import Array, Flags, Rows
 from mpcnode.compute.convert import is_zero, mask_rows
 from mpcnode.compute.opening import open_flags, open_rows
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Ints
-from mpcnode.crypto.kernel import Array, Flags, Rows
 from mpcnode.crypto.packing import rows_to_values, values_to_rows
 from mpcnode.jobs.bucketize import BucketizeOptions
 from mpcnode.ot.products import held, keep_where

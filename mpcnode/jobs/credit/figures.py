@@ -5,6 +5,7 @@ from functools import partial, reduce
 
 import numpy as np
 
+from mpcnode.arrays import Array
 from mpcnode.compute.circuits import add, any_of, subtract
 from mpcnode.compute.convert import widen
 from mpcnode.compute.fixed import logarithm
@@ -12,7 +13,6 @@ from mpcnode.compute.lanes import run_lanes
 from mpcnode.compute.opening import open_bits
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits, Ints
-from mpcnode.crypto.kernel import Array
 from mpcnode.jobs.credit.shares import SharedRows
 from mpcnode.protocols.buckets import Tally, slabs
 

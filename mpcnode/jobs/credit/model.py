@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, model_validator
 
-from mpcnode.crypto.kernel import Array
+from mpcnode.arrays import Array
 from mpcnode.errors import InputError
 from mpcnode.jobs.bucketize.edges import Categories, NumberEdges
 from mpcnode.limits import MAX_COLUMN_NAME, MAX_COLUMNS

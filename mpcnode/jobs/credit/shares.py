@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
-from mpcnode.crypto.kernel import Array, Flags
+from mpcnode.arrays import Array, Flags
 from mpcnode.errors import InputError, RefusedError
 from mpcnode.jobs.bucketize.edges import Edges
 from mpcnode.jobs.credit import SharedBucketOptions, column_of, owner_of
 from mpcnode.jobs.spec import Prepared, Run, Shape, Source
+from mpcnode.sharefile.format import NumberShares, read_shares
 from mpcnode.tables.header import find_column
-from mpcnode.tables.shares import NumberShares, read_shares
 from mpcnode.text import counted, listed, printable, quoted
 
 

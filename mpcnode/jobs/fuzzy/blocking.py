@@ -7,8 +7,9 @@ are bands of min-hashes, which survive errors in every field. Keys never leave t
 import numpy as np
 import polars as pl
 
+from mpcnode.arrays import Array
 from mpcnode.crypto.aes import Prg
-from mpcnode.crypto.kernel import Array, kernel
+from mpcnode.crypto.kernel import kernel
 from mpcnode.jobs.fuzzy.vectors import Vectors, code_points, min_hashes
 from mpcnode.protocols.candidates import NO_KEY
 

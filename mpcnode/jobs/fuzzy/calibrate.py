@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from mpcnode.crypto.kernel import Array
+from mpcnode.arrays import Array
 from mpcnode.jobs.fuzzy.blocking import own_candidates
 from mpcnode.jobs.fuzzy.vectors import FARTHEST, Sketches, score_of
 

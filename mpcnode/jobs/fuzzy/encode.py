@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mpcnode.arrays import Array
 from mpcnode.compute.circuits import add, evaluate
 from mpcnode.compute.convert import addends
 from mpcnode.compute.opening import open_bits
 from mpcnode.compute.shares import Bits, Ints
-from mpcnode.crypto.kernel import Array
 from mpcnode.errors import InputError, ProtocolError
 from mpcnode.jobs.fuzzy import FuzzyOptions
 from mpcnode.jobs.fuzzy.blocking import blocking_keys

@@ -7,8 +7,8 @@ not told, the receiver also gets the sender's number for each equal row.
 import numpy as np
 import polars as pl
 
+from mpcnode.arrays import Array
 from mpcnode.compute.party import Party
-from mpcnode.crypto.kernel import Array
 from mpcnode.crypto.packing import rows_to_values, values_to_rows
 from mpcnode.errors import ProtocolError
 from mpcnode.jobs.keys import id_blocks

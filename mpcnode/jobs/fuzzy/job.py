@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from mpcnode.crypto.kernel import Array
+from mpcnode.arrays import Array
 from mpcnode.errors import InputError, RefusedError
 from mpcnode.jobs.fuzzy import FuzzyOptions
 from mpcnode.jobs.fuzzy.charset import COMPONENTS, charset_components

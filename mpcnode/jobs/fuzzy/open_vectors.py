@@ -9,8 +9,9 @@ Cost: a byte a component. The receiver's time grows with the product of the row 
 import numpy as np
 import polars as pl
 
+from mpcnode.arrays import Array
 from mpcnode.compute.party import Party
-from mpcnode.crypto.kernel import Array, kernel
+from mpcnode.crypto.kernel import kernel
 from mpcnode.jobs.fuzzy import FuzzyOptions
 from mpcnode.jobs.fuzzy.exact import match_equal
 from mpcnode.jobs.fuzzy.proposals import Contest, hear_pairs, tell_pairs

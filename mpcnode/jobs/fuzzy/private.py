@@ -9,8 +9,8 @@ the receiver also sees which of its proposals are for rows that the exact pass t
 
 import numpy as np
 
+from mpcnode.arrays import Array
 from mpcnode.compute.party import Party
-from mpcnode.crypto.kernel import Array
 from mpcnode.crypto.permutation import invert, random_permutation
 from mpcnode.jobs.fuzzy import FuzzyOptions
 from mpcnode.jobs.fuzzy.blocking import distinct_keys

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mpcnode.arrays import Array
 from mpcnode.compute.circuits import evaluate, less_than, mux
 from mpcnode.compute.convert import to_bits
 from mpcnode.compute.lanes import run_lanes
 from mpcnode.compute.opening import open_bits
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits, Ints
-from mpcnode.crypto.kernel import Array
 from mpcnode.crypto.packing import rows_to_values, values_to_rows
 from mpcnode.errors import ProtocolError
 from mpcnode.jobs.fuzzy.blocking import CANDIDATES, KEYS

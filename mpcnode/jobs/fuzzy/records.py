@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from mpcnode.crypto.kernel import Array
+from mpcnode.arrays import Array
 from mpcnode.errors import InputError
 from mpcnode.jobs.fuzzy import FuzzyOptions
 from mpcnode.jobs.fuzzy.normalise import normalise

@@ -10,8 +10,9 @@ from functools import cache
 import numpy as np
 import polars as pl
 
+from mpcnode.arrays import Array, Rows
 from mpcnode.crypto.aes import Prg
-from mpcnode.crypto.kernel import Array, Rows, kernel
+from mpcnode.crypto.kernel import kernel
 
 SKETCH_BITS = 256
 FARTHEST = 1000  # what a sketch's sizes add up to; unrelated records are half as far apart

@@ -12,12 +12,12 @@ from typing import Any, TypeVar
 import numpy as np
 import polars as pl
 
+from mpcnode.arrays import Array, Blocks
 from mpcnode.compute.convert import widen
 from mpcnode.compute.lanes import run_lanes
 from mpcnode.compute.opening import open_ints
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Ints
-from mpcnode.crypto.kernel import Array, Blocks
 from mpcnode.crypto.lookup import first_copies
 from mpcnode.jobs.keys import hash_keys
 from mpcnode.jobs.psi import COUNT, MATCHES, RESULT_FILE, PsiOptions

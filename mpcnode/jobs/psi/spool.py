@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from mpcnode.crypto.kernel import Array
+from mpcnode.arrays import Array
 from mpcnode.crypto.permutation import invert
 from mpcnode.protocols.shards import group_by
 

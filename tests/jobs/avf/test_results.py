@@ -8,7 +8,7 @@ import pytest
 
 from mpcnode.jobs.avf import JOB, counts
 from mpcnode.jobs.spec import Shape
-from mpcnode.tables.shares import read_shares, reveal
+from mpcnode.sharefile.format import read_shares, reveal
 from tests.jobs.avf.reference import deciles, kept_of, scores_of
 from tests.support.jobs import SHARED_DATA, needs_shared_data, run_both
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from mpcnode.errors import InputError, RefusedError
 from mpcnode.jobs.bucketize import JOB, BucketizeOptions
 from mpcnode.jobs.spec import Shape
-from mpcnode.tables.shares import read_shares, reveal
+from mpcnode.sharefile.format import read_shares, reveal
 from tests.jobs.bucketize.reference import bucketize
 from tests.support.jobs import SHARED_DATA, needs_shared_data, run_both
 

@@ -10,7 +10,7 @@ import polars as pl
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score, roc_curve
 
-from mpcnode.tables.shares import NumberShares, ShareTable, reveal, write_shares
+from mpcnode.sharefile.format import NumberShares, ShareTable, reveal, write_shares
 from tests.support.jobs import SHARED_DATA, run_both
 
 

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from mpcnode.errors import InputError, MpcError, RefusedError
-from mpcnode.tables.shares import reveal
+from mpcnode.sharefile.format import reveal
 from tests.jobs.credit.reference import subtotal
 from tests.support.jobs import run_both
 

@@ -4,7 +4,7 @@ import pytest
 
 from mpcnode.errors import InputError, MpcError, RefusedError
 from mpcnode.ot.transfers import Transfers
-from mpcnode.tables.shares import read_shares, write_shares
+from mpcnode.sharefile.format import read_shares, write_shares
 from tests.jobs.credit.reference import Plain, customers
 from tests.support.jobs import run_both
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from mpcnode.crypto.kernel import Array
+from mpcnode.arrays import Array
 from mpcnode.crypto.packing import rows_to_values, values_to_rows
 from mpcnode.jobs.credit.model import SUBTOTAL_BITS, UNITS, read_model
 from mpcnode.jobs.credit.score import ScoreOptions

@@ -9,12 +9,12 @@ Reveals: the shape. Cost: a division a feature, and five OTs a bucket.
 
 import numpy as np
 
+from mpcnode.arrays import Flags
 from mpcnode.compute.circuits import add, any_of, evaluate, less_than
 from mpcnode.compute.convert import addends, mask_ints, to_ints, widen
 from mpcnode.compute.fixed import divide
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits, Ints
-from mpcnode.crypto.kernel import Flags
 from mpcnode.jobs.credit.figures import Addends
 
 

@@ -6,12 +6,12 @@ Reveals: the shape. Cost: a look-up and a `Tally` of 512 bins for each held-out 
 
 import numpy as np
 
+from mpcnode.arrays import Array
 from mpcnode.compute.circuits import add, evaluate, maximum
 from mpcnode.compute.convert import addends, to_bits, to_ints
 from mpcnode.compute.fixed import divide, negate_if, saturate, to_decimal
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits, Ints
-from mpcnode.crypto.kernel import Array
 from mpcnode.jobs.credit.figures import Addends, count_classes
 from mpcnode.jobs.credit.results import DIGITS
 from mpcnode.jobs.credit.scorecard.fit import SLAB_ENTRIES, WEIGHT_FRACTION

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from mpcnode.errors import InputError
-from mpcnode.tables.shares import (
+from mpcnode.sharefile.format import (
     NumberShares,
     ShareTable,
     TextShares,
@@ -123,7 +123,7 @@ def test_shares_that_do_not_belong_together(tmp_path, change, message):
 
 def test_a_newer_version(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("mpcnode.tables.shares.VERSION", 2)
+        patch.setattr("mpcnode.sharefile.format.VERSION", 2)
         folders = write(tmp_path, split())
     with pytest.raises(InputError, match=r"version 2 .* Upgrade"):
         reveal(*folders)

@@ -1,0 +1,24 @@
+from tests.evidence.mode import COMMON, Mode, other_tables
+
+COLUMNS = {
+    "psi-bucketize": {"id": "id", "label": "bad", "features": "amount", "peer_features": "town", "buckets": 2}
+}
+LOW_THRESHOLDS = {"mpcnode.jobs.bucketize.protocol._LANE_ROWS": 1}
+
+MODES = [
+    Mode("psi-bucketize", in_lanes=True),
+    Mode("psi-bucketize", {"ties": "split", "min_matches": 10}, engine="yao", link="far"),
+    Mode("psi-bucketize", {"reveal_size": True}, engine="gmw"),
+    Mode("psi-bucketize", {"reveal_edges": True}),
+]
+
+OPENERS = {
+    "align.locate": ["destinations"],
+    "protocol._stop_below": ["enough"],
+    "protocol.run": ["size"],
+    "smallest.first_runs": ["edges"],
+}
+
+
+def inputs_of_the_same_shape(mode):
+    return other_tables(COMMON if mode.choices.keys() & {"reveal_size", "min_matches"} else 0)

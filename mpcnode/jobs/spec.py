@@ -49,6 +49,16 @@ class Disclosure:
 
 
 @dataclass(frozen=True)
+class Spending:
+    """What a run takes from a privacy budget."""
+
+    epsilon: float  # infinite under --exact
+    # Equal just for runs in which this side draws the same noise; None where that is fresh. The peer is told
+    # it, as `Shape.public["fingerprint"]`, and a rerun repeats its figures only if both sides' are as before.
+    fingerprint: str | None = None
+
+
+@dataclass(frozen=True)
 class Source:
     """This side's input."""
 
@@ -128,6 +138,8 @@ class Job(Generic[_Options, _Data]):
     sample: Callable[[], Sample] | None = None
     # The column types of each CSV result that has figures, with ... for the user's own columns.
     tables: Mapping[str, ColumnTypes] = field(default_factory=dict)
+    # For jobs whose figures carry noise.
+    spending: Callable[[_Options, Prepared[_Data]], Spending] | None = None
 
 
 def deferred(module: str, function: str) -> Callable[..., Any]:

@@ -1,6 +1,8 @@
 """Share files: one party's XOR shares of a table, as Parquet. docs/formats.md has the format."""
 
 import hashlib
+import hmac
+import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,7 +21,7 @@ from mpcnode.tables.strings import utf8_buffers
 from mpcnode.tables.writer import private_file
 from mpcnode.text import listed, printable, quoted
 
-VERSION = 1
+VERSION = 2
 MEMBER = "member"
 _HEADER_KEY = "mpcnode.shares"
 _CHECKSUM_KEY = "mpcnode.sha256"
@@ -50,6 +52,8 @@ class ShareTable:
     columns: Sequence[NumberShares | TextShares]
     public: dict[str, JsonValue] = field(default_factory=dict)  # the job's own facts, equal on both sides
     own: dict[str, JsonValue] = field(default_factory=dict)  # facts that only this party knows
+    # Set by `read_shares`, from version 2 on: a secret that changes with the file's seed, header and cells.
+    noise_key: bytes | None = field(default=None, repr=False)
 
     @property
     def rows(self) -> int:
@@ -94,6 +98,7 @@ class _Header(_Versioned):
     columns: list[Annotated[_Number | _Text, Field(discriminator="type")]]
     public: dict[str, JsonValue]
     own: dict[str, JsonValue]
+    seed: str | None = Field(None, pattern="^[0-9a-f]{64}$")  # from version 2 on
 
     def layout(self) -> list[tuple[str, np.dtype[Any]]]:
         """The Parquet columns, in order."""
@@ -110,7 +115,9 @@ def pad_text(text: pl.Series, size: int) -> NDArray[np.uint8]:
 
 
 def write_shares(table: ShareTable, path: Path) -> None:
+    """Each file gets a new secret seed, from which later jobs draw this party's part of their noise."""
     header = _header_of(table)
+    header.seed = secrets.token_hex(32)
     arrays = [table.member & 1, *(part for column in table.columns for part in _parts(column))]
     layout = header.layout()
     arrays = [np.ascontiguousarray(array, kind) for array, (_, kind) in zip(arrays, layout, strict=True)]
@@ -133,7 +140,7 @@ def read_shares(path: Path, name: str | None = None) -> ShareTable:
         if (version := _Versioned.model_validate_json(text).version) > VERSION:
             raise InputError(
                 f"{name} is in version {version} of the share format, and this mpcnode reads only "
-                f"version {VERSION}. Upgrade mpcnode."
+                f"versions up to {VERSION}. Upgrade mpcnode."
             )
         header = _Header.model_validate_json(text)
         layout = [(field.name, str(field.type)) for field in file.schema_arrow]
@@ -148,8 +155,8 @@ def read_shares(path: Path, name: str | None = None) -> ShareTable:
         if len(stored) != header.rows or any(column.null_count for column in stored.columns):
             raise InputError(damaged)
         arrays = {column: pl.Series(stored[column]).to_numpy() for column, _ in layout}
-    is_intact = metadata.get(_CHECKSUM_KEY) == _checksum(text, list(arrays.values()))
-    if not is_intact or header.party not in header.parties:
+    checksum = _checksum(text, list(arrays.values()))
+    if metadata.get(_CHECKSUM_KEY) != checksum or header.party not in header.parties:
         raise InputError(damaged)
     columns = [_from_parts(column, [arrays[part] for part in column.layout()]) for column in header.columns]
     return ShareTable(
@@ -161,6 +168,7 @@ def read_shares(path: Path, name: str | None = None) -> ShareTable:
         columns,
         header.public,
         header.own,
+        hmac.digest(bytes.fromhex(header.seed), checksum.encode(), "sha256") if header.seed else None,
     )
 
 

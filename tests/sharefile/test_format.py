@@ -89,8 +89,23 @@ def test_no_rows(tmp_path):
     assert reveal(*write(tmp_path, split(rows=0))).shape == (0, 5)
 
 
-def test_version_1_files_open():
-    assert reveal(VERSION_1 / "a.shares", VERSION_1 / "b.shares").to_dict(as_series=False) == REVEALED
+@pytest.mark.parametrize("version", [1, 2])
+def test_stored_files_open(version):
+    a, b = (Path(__file__).parent / f"shares_v{version}" / f"{name}.shares" for name in "ab")
+    assert reveal(a, b).to_dict(as_series=False) == REVEALED
+    assert (read_shares(a).noise_key is None) == (version == 1)
+
+
+def test_the_noise_key_follows_the_seed_the_header_and_the_cells(tmp_path, monkeypatch):
+    def key_of(table):
+        write_shares(table, path := tmp_path / f"{len(list(tmp_path.iterdir()))}.shares")
+        return read_shares(path).noise_key
+
+    table = split()[0]
+    assert key_of(table) != key_of(table)
+    monkeypatch.setattr("secrets.token_hex", lambda size: "ab" * size)
+    tables = [table, table, replace(table, public={}), replace(table, member=table.member ^ 1)]
+    assert len(set(map(key_of, tables))) == 3
 
 
 def test_the_documented_recipe_combines_two_files(tmp_path):
@@ -123,9 +138,9 @@ def test_shares_that_do_not_belong_together(tmp_path, change, message):
 
 def test_a_newer_version(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("mpcnode.sharefile.format.VERSION", 2)
+        patch.setattr("mpcnode.sharefile.format.VERSION", 3)
         folders = write(tmp_path, split())
-    with pytest.raises(InputError, match=r"version 2 .* Upgrade"):
+    with pytest.raises(InputError, match=r"version 3 .* Upgrade"):
         reveal(*folders)
 
 

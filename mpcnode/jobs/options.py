@@ -47,8 +47,69 @@ def _split_commas(value: Any) -> Any:
     return tuple((in_quotes or bare).strip() for in_quotes, bare in parts)
 
 
+def by_column(given: Any, example: str) -> dict[str, tuple[str, ...]]:
+    """An option typed as `COL=A,B,…` once for each column, or given as a mapping."""
+    if isinstance(given, Mapping):
+        items = list(given.items())
+    else:
+        texts = given if isinstance(given, list | tuple) else [given]
+        items = [str(text).rpartition("=")[::2] for text in texts]
+    columns: dict[str, tuple[str, ...]] = {}
+    for column, values in items:
+        name = str(column).strip()
+        if not name:
+            raise ValueError(f"{values!r} names no column. Write it as {example}")
+        if name in columns:
+            raise ValueError(f"{name!r} is given twice. Put all its values in one list")
+        is_list = isinstance(values, list | tuple)
+        columns[name] = (
+            tuple(str(value).strip() for value in values) if is_list else _split_commas(str(values))
+        )
+        if not (columns[name] and all(columns[name])):
+            raise ValueError(f"{name!r} has an empty value. Write it as {example}")
+    return columns
+
+
+def _spell_id_rules(given: Any) -> list[str]:
+    """One `KIND` or `COL=KIND` an item. In `COL=KIND,KIND`, both kinds are that column's."""
+    if isinstance(given, Mapping):
+        given = [f"{column}={kind}" for column, kinds in by_column(given, "email").items() for kind in kinds]
+    rules = []
+    for text in given if isinstance(given, list | tuple) else [] if given is None else [given]:
+        column = ""
+        for part in _split_commas(str(text)):
+            named, _, kind = (piece.strip() for piece in part.rpartition("="))
+            column = named or column
+            if kind.lower() != "none":
+                rules.append(f"{column}={_id_kind(kind)}" if column else _id_kind(kind))
+    return rules
+
+
+def _id_kind(text: str) -> str:
+    kind, _, region = text.lower().partition(":")
+    if kind == "phone":
+        from phonenumbers import SUPPORTED_REGIONS
+
+        if region.upper() not in SUPPORTED_REGIONS:
+            raise ValueError(
+                f"{text!r} needs the ISO code of the country of numbers without +, as in phone:US or phone:GB"
+            )
+        return f"phone:{region.upper()}"
+    if region or kind not in ("email", "number", "sha256"):
+        raise ValueError(f"{text!r} is no kind of id. Give email, phone:REGION, number, sha256 or none")
+    return kind
+
+
 Names = Annotated[tuple[str, ...], BeforeValidator(_split_commas), Field(min_length=1)]
 ResultTo = Annotated[str | None, PartyName(), Field(description="Give the result to this party only.")]
+IdAs = Annotated[
+    list[str],
+    BeforeValidator(_spell_id_rules),
+    Own(),
+    Field(
+        description="Rewrite ids for matching only: [COL=]KIND,… of email, phone:REGION, number and sha256."
+    ),
+]
 
 _Marker = TypeVar("_Marker")
 
@@ -111,6 +172,7 @@ class KeyedOptions(TableOptions):
     """For jobs that match rows by id."""
 
     id: Annotated[Names, Own()] = Field(description="The id column, or several that form a key.")
+    id_as: IdAs = []
     ignore_case: bool = Field(False, description="Compare ids after case folding.")
 
 

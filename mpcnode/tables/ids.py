@@ -1,6 +1,7 @@
 """What a user should hear about their ids, since they cannot see from a result that ids failed to match."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
@@ -18,7 +19,6 @@ _KINDS = {
     "spaces": r"\s",
     "punctuation": "[[:punct:]]",
     "a leading zero": "^0[0-9]",
-    "a trailing .0": r"^[0-9]+\.0+$",
 }
 
 
@@ -29,10 +29,13 @@ class IdFindings:
     empty: int = 0
     rounded: int = 0
     first_rounded: tuple[int, str] | None = None  # row and id
+    misfits: Counter[str] = field(default_factory=Counter)  # by kind of --id-as
 
     @classmethod
-    def of(cls, parts: list[pl.Series], keys: pl.Series, row_numbers: NDArray[np.int64]) -> "IdFindings":
-        findings = cls(keys.null_count())
+    def of(
+        cls, parts: list[pl.Series], keys: pl.Series, misfits: Counter[str], row_numbers: NDArray[np.int64]
+    ) -> "IdFindings":
+        findings = cls(keys.null_count(), misfits=misfits)
         for part in parts:
             if len(rounded := _is_rounded(part).arg_true()):
                 findings += cls(0, len(rounded), (int(row_numbers[rounded[0]]), part[rounded[0]]))
@@ -40,14 +43,21 @@ class IdFindings:
 
     def __add__(self, other: "IdFindings") -> "IdFindings":
         first = self.first_rounded or other.first_rounded
-        return IdFindings(self.empty + other.empty, self.rounded + other.rounded, first)
+        return IdFindings(
+            self.empty + other.empty, self.rounded + other.rounded, first, self.misfits + other.misfits
+        )
 
     def notices(self, name: str) -> list[str]:
         notices = []
         if self.empty:
             notices.append(
-                f"{name}: skipped {counted(self.empty, 'row')} with an empty id, which never matches."
+                f"{name}: skipped {counted(self.empty, 'row')} with an empty id, which never matches. "
+                "A placeholder such as NULL or nan counts as empty."
             )
+        notices += [
+            f"{name}: --id-as {kind} does not fit {counted(count, 'id')}, left as typed."
+            for kind, count in self.misfits.items()
+        ]
         if self.first_rounded:
             row, example = self.first_rounded
             notices.append(

@@ -1,5 +1,6 @@
 """A user's table, and the rules by which its cells become ids, numbers and values."""
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from mpcnode.errors import InputError
 from mpcnode.tables.column_types import ColumnTypes
 from mpcnode.tables.header import find_column, name_key
+from mpcnode.tables.id_forms import comparable_ids
 from mpcnode.tables.ids import IdFindings, describe_ids
 from mpcnode.tables.numbers import Readings, present
 from mpcnode.tables.origin import Origin
@@ -71,22 +73,55 @@ class Table:
         """Trimmed and in NFC, with null for an empty cell."""
         return normalise(as_text(self.stored[column]), fold_case)
 
-    def keys(self, columns: Sequence[str], ignore_case: bool = False) -> pl.Series:
-        """One string a row, equal exactly where the ids are, and null where a part is empty."""
-        parts = [self.text(column, ignore_case) for column in self.find(columns)]
+    def keys(
+        self,
+        columns: Sequence[str],
+        ignore_case: bool = False,
+        id_as: Sequence[str] = (),
+        other_keys: Sequence[str] = (),
+    ) -> pl.Series:
+        """One string a row, equal exactly where the ids are, and null where a part is empty.
+
+        `id_as` is the option's value. It may also name the columns of a job's `other_keys`.
+        """
+        parts, misfits = self._id_parts(columns, ignore_case, id_as, other_keys)
         keys = join_parts(parts).alias("key")
-        self.id_findings = IdFindings.of(parts, keys, self.row_numbers)
+        self.id_findings = IdFindings.of(parts, keys, misfits, self.row_numbers)
         self._notice(*self.id_findings.notices(self.name))
         return keys
 
+    def _id_parts(
+        self, columns: Sequence[str], ignore_case: bool, id_as: Sequence[str], other_keys: Sequence[str] = ()
+    ) -> tuple[list[pl.Series], Counter[str]]:
+        kinds: dict[str, list[str]] = {column: [] for column in self.find(columns)}
+        for named, _, kind in (rule.rpartition("=") for rule in id_as):
+            if named and name_key(named) not in map(name_key, [*columns, *other_keys]):
+                raise InputError(
+                    f"--id-as names {quoted(named)}, but {self.name} is matched on "
+                    f"{listed([*columns, *other_keys])}. Name an id column, or give the kind alone."
+                )
+            for column in kinds:
+                if not named or name_key(named) == name_key(column):
+                    kinds[column].append(kind)
+        parts, misfits = [], Counter[str]()
+        for column, own in kinds.items():
+            part, unfit = comparable_ids(as_text(self.stored[column]), own, ignore_case, len(kinds) > 1)
+            parts.append(part)
+            misfits += Counter(unfit)
+        return parts, misfits
+
     def distinct(
-        self, columns: Sequence[str], ignore_case: bool = False, duplicates: str | None = None
+        self,
+        columns: Sequence[str],
+        ignore_case: bool = False,
+        duplicates: str | None = None,
+        id_as: Sequence[str] = (),
     ) -> tuple["Table", pl.Series]:
         """The table with one row an id, and its keys. Rows with an empty id all stay.
 
         `duplicates` is "first" or "last", for the row to keep; otherwise a repeated id is an error.
         """
-        keys = self.keys(columns, ignore_case)
+        keys = self.keys(columns, ignore_case, id_as)
         hashes = np.sort(keys.drop_nulls().hash().to_numpy())
         if (hashes[1:] != hashes[:-1]).all():  # several times quicker than comparing the strings
             return self, keys
@@ -134,11 +169,16 @@ class Table:
         numbers = readings.under(self._types.mark_among_words(column, readings))
         return self.stored[column].replace_strict(cells, numbers.spellings().fill_null(text), default=None)
 
-    def describe(self, ids: Sequence[str] = (), columns: Sequence[str] | None = None) -> list[str]:
+    def describe(
+        self, ids: Sequence[str] = (), columns: Sequence[str] | None = None, id_as: Sequence[str] = ()
+    ) -> list[str]:
         """Lines for --dry-run: the shape of the ids, and each column's type and missing count."""
         ids = self.find(ids)
         lines = [f"{self.name}: {counted(self.rows, 'row')}"]
-        lines += [f"id {quoted(column)}: {describe_ids(self.text(column))}" for column in ids]
+        parts, _ = self._id_parts(ids, False, id_as)
+        lines += [
+            f"id {quoted(column)}: {describe_ids(part)}" for column, part in zip(ids, parts, strict=True)
+        ]
         for column in self.choose(None, ids) if columns is None else columns:
             try:
                 numbers = self._types.numbers(column)

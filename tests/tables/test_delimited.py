@@ -49,7 +49,7 @@ FORMS = {
 
 
 def assert_clean(table):
-    assert table.keys(["id"]).to_list() == ["007", "A2", "NA"]
+    assert table.keys(["id"]).to_list() == ["007", "A2", None]
     city, amount = table.choose(["all"], besides=table.find(["id"]))
     assert table.text(city).to_list() == ["Köln", "São Paulo", "Nice"]
     assert table.numbers(city) is None

@@ -169,7 +169,7 @@ def test_xlsx_values_read_as_in_a_csv(read):
         ["NA", 1234.5678901234, True],
     ]
     table = read(workbook(rows, corner=(1, 2)))
-    assert table.keys(["id"]).to_list() == ["123456789012345", "007", "NA"]
+    assert table.keys(["id"]).to_list() == ["123456789012345", "007", None]
     assert table.numbers("x").tolist() == [1.5e-12, 1.234, 1234.5678901234]
     assert table.cells["2024"].to_list() == ["2024-01-31", "NA", "true"]
     assert table.row_numbers.tolist() == [5, 7, 8]

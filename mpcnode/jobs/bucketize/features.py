@@ -43,7 +43,7 @@ def prepare(source: Source, options: BucketizeOptions) -> Prepared[OwnTable]:
         expect=options.id + labels + named,
         decimal=options.decimal,
     )
-    table, keys = whole.distinct(options.id, options.ignore_case, options.duplicates)
+    table, keys = whole.distinct(options.id, options.ignore_case, options.duplicates, options.id_as)
     ids, label = table.find(options.id), next(iter(table.find(labels)), None)
     columns = table.choose(options.features, besides=[*ids, *table.find(labels)])
     if label in columns:
@@ -58,7 +58,7 @@ def prepare(source: Source, options: BucketizeOptions) -> Prepared[OwnTable]:
     )
     shape = Shape(rows=whole.rows, columns=tuple(columns), public={"label": label})
     used = [*columns, *table.find(labels)]
-    return Prepared(own, shape, table.notices, lambda: whole.describe(ids, used))
+    return Prepared(own, shape, table.notices, lambda: whole.describe(ids, used, options.id_as))
 
 
 def _feature(table: Table, whole: Table, column: str, size: int, options: BucketizeOptions) -> Feature:

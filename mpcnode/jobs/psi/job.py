@@ -47,14 +47,14 @@ def prepare(source: Source, options: PsiOptions) -> Prepared[SpooledTable]:
     only = options.id if options.count_only else None
     findings = IdFindings()
     for batch in read_batches(source.path, source.name, options.encoding, expect=options.id, only=only):
-        table.keys.add(batch.keys(options.id, options.ignore_case).to_frame())
+        table.keys.add(batch.keys(options.id, options.ignore_case, options.id_as).to_frame())
         findings += batch.id_findings
         if not options.count_only:
             table.cells.add(batch.cells)
 
     def describe() -> list[str]:
         return read_table(source.path, source.name, options.encoding, only=options.id).describe(
-            options.id, []
+            options.id, [], options.id_as
         )
 
     shape = Shape(rows=table.keys.rows, columns=tuple(batch.find(options.id)))

@@ -36,7 +36,7 @@ class Applicants:
 def prepare(source: Source, options: ScoreOptions) -> Prepared[Applicants]:
     model = read_model(source.files["model"], options.model)
     whole = read_table(source.path, source.name, options.encoding, expect=options.id, decimal=options.decimal)
-    table, keys = whole.distinct(options.id, options.ignore_case, options.duplicates)
+    table, keys = whole.distinct(options.id, options.ignore_case, options.duplicates, options.id_as)
     applicants = Applicants(table.cells[table.find(options.id)], keys, model.subtotals(table))
     # The row count is the file's, so that the peer cannot tell that any id was repeated.
     shape = Shape(
@@ -45,7 +45,10 @@ def prepare(source: Source, options: ScoreOptions) -> Prepared[Applicants]:
         public={"source_run": model.run_id, "holder": model.party},
     )
     return Prepared(
-        applicants, shape, table.notices, lambda: table.describe(options.id, table.find(list(model.features)))
+        applicants,
+        shape,
+        table.notices,
+        lambda: table.describe(options.id, table.find(list(model.features)), options.id_as),
     )
 
 

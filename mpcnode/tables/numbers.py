@@ -28,22 +28,22 @@ class Numbers:
 
     def sort_keys(self) -> pl.Series:
         """Floats that order and tie exactly as the numbers do."""
-        is_large = self.is_large()
-        if not is_large.any():
+        if not self.is_large().any():
             return self.values
-        pairs = pl.DataFrame({"value": self.values, "digits": self._integers().set(~is_large, None)})
+        pairs = pl.DataFrame({"value": self.values, "digits": self.large_integers()})
         return pairs.to_struct().rank("dense").cast(pl.Float64).set(self.values.is_null(), None)
 
     def spellings(self) -> pl.Series:
         """One text for each value, however it was written."""
         text = as_text(self.values)
-        is_large = self.is_large()
-        if not is_large.any():
+        if not self.is_large().any():
             return text
-        return self._integers().cast(pl.String).fill_null(text).zip_with(is_large, text)
+        return self.large_integers().cast(pl.String).fill_null(text)
 
-    def _integers(self) -> pl.Series:
-        return self.exact.cast(pl.String).cast(pl.Decimal(38, 0), strict=False).cast(pl.Int128)
+    def large_integers(self) -> pl.Series:
+        """The exact values of up to 38 digits that a float may round, and null elsewhere."""
+        integers = self.exact.cast(pl.String).cast(pl.Decimal(38, 0), strict=False).cast(pl.Int128)
+        return integers.set(~self.is_large(), None)
 
 
 def from_plain(cells: pl.Series) -> Numbers:

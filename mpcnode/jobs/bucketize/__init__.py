@@ -7,6 +7,8 @@ from pydantic import Field
 from mpcnode.jobs.options import KeyedOptions, Names, Own
 from mpcnode.jobs.spec import Disclosure, Job, Shape, deferred
 
+MAX_SPECIAL = 32  # values of one column
+
 
 class BucketizeOptions(KeyedOptions):
     features: Annotated[Names | None, Own(first_only=True, explicit=True)] = Field(

@@ -18,7 +18,7 @@ from mpcnode.tables.table import Table
 from mpcnode.tables.writer import private_file
 from mpcnode.text import counted, printable, quoted
 
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 1 << 28
 UNITS = 10**6  # subtotals are integers: the last bits of a float would show how it was added up
 SUBTOTAL_BITS = 48
@@ -76,8 +76,9 @@ class _Versioned(BaseModel):
 class Model(_Versioned):
     model_config = ConfigDict(extra="forbid", ser_json_inf_nan="strings")
 
-    format: Literal[1]
+    format: Literal[1, 2]
     run_id: _Name  # of train-scorecard; the same in both halves
+    source_runs: dict[_Name, _Name] = Field({}, max_length=16)  # the ids of the runs before it, by job
     party: _Name
     buckets: int = Field(ge=2, le=256)
     intercept: _Weight  # 0 in the half of the party without the label
@@ -112,7 +113,7 @@ class Model(_Versioned):
 
 def write_model(model: Model, path: Path) -> None:
     with private_file(path) as file:
-        file.write(model.model_dump_json(indent=1).encode() + b"\n")
+        file.write(model.model_dump_json(indent=1, exclude_unset=True).encode() + b"\n")
 
 
 def read_model(path: Path, name: str) -> Model:

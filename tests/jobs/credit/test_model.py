@@ -43,7 +43,7 @@ def test_a_model_is_written_as_it_was_read(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format": 1', '"format": 2', "version 2 of the model format.*Upgrade"),
+        ('"format": 1', '"format": 3', "version 3 of the model format.*Upgrade"),
         ("0.4, ", "", "'income' needs 5 weights"),
         ("250.5", "50", "edges in rising order"),
         ("250.5", "NaN", "edges in rising order"),

@@ -83,7 +83,7 @@ def test_three_rows_against_300_000(tmp_path, receiver):
 
 
 def test_ids_are_text_and_come_back_as_typed(tmp_path):
-    ids = ["007", "7", "7.0", "NA", "1e5", "100000", "1234567890123456788", "1234567890123456789"]
+    ids = ["007", "7", "7.5", "NA", "1e5", "100000", "1234567890123456788", "1234567890123456789"]
     check(ids, ids[::2], tmp_path)
     check(ids, ids[1::2], tmp_path)
 

@@ -9,7 +9,7 @@ from mpcnode.compute.circuits import evaluate
 from mpcnode.compute.fixed import to_decimal
 from mpcnode.compute.party import OWNERS
 from mpcnode.compute.shares import Bits
-from mpcnode.jobs.bucketize.edges import Categories, NumberEdges
+from mpcnode.jobs.bucketize.edges import bucket_names
 from mpcnode.jobs.credit import column_of
 from mpcnode.jobs.credit.figures import open_decimals
 from mpcnode.jobs.credit.shares import BucketFile
@@ -50,21 +50,8 @@ def bucket_charts(file: BucketFile, table: pl.DataFrame, key: str, title: str) -
     for rows in table.head(_MOST_CHARTS * file.rows.size).iter_slices(file.rows.size):
         feature = rows["feature"][0]
         edges = file.edges.features[column_of(feature)] if file.edges else None
-        names = _bucket_names(edges, file.rows.size - 1)
+        names = bucket_names(edges, file.rows.size - 1)
         charts.append(
             bars(f"{title}: {feature}", list(names.values()), rows[key].gather(list(names)).to_list())
         )
     return charts
-
-
-def _bucket_names(edges: NumberEdges | Categories | None, buckets: int) -> dict[int, str]:
-    """By bucket number, leaving out those that are known to be empty."""
-    if edges is None:
-        names = {bucket: f"bucket {bucket}" for bucket in range(buckets)}
-    elif isinstance(edges, NumberEdges):
-        names = {bucket: f"from {edge:,.10g}" for bucket, edge in enumerate(edges.edges) if edge is not None}
-    else:
-        names = dict(enumerate(edges.categories[:buckets]))
-        if len(edges.categories) > buckets:
-            names[buckets - 1] = "all others"
-    return names | {buckets: "missing"}

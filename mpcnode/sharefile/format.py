@@ -52,6 +52,7 @@ class ShareTable:
     columns: Sequence[NumberShares | TextShares]
     public: dict[str, JsonValue] = field(default_factory=dict)  # the job's own facts, equal on both sides
     own: dict[str, JsonValue] = field(default_factory=dict)  # facts that only this party knows
+    contributors: tuple[str, ...] = ()  # the data owners besides `parties`; each has a file without rows
     # Set by `read_shares`, from version 2 on: a secret that changes with the file's seed, header and cells.
     noise_key: bytes | None = field(default=None, repr=False)
 
@@ -98,7 +99,8 @@ class _Header(_Versioned):
     columns: list[Annotated[_Number | _Text, Field(discriminator="type")]]
     public: dict[str, JsonValue]
     own: dict[str, JsonValue]
-    seed: str | None = Field(None, pattern="^[0-9a-f]{64}$")  # from version 2 on
+    seed: str | None = Field(default=None, pattern="^[0-9a-f]{64}$")  # from version 2 on
+    contributors: tuple[str, ...] = ()
 
     def layout(self) -> list[tuple[str, np.dtype[Any]]]:
         """The Parquet columns, in order."""
@@ -155,8 +157,9 @@ def read_shares(path: Path, name: str | None = None) -> ShareTable:
         if len(stored) != header.rows or any(column.null_count for column in stored.columns):
             raise InputError(damaged)
         arrays = {column: pl.Series(stored[column]).to_numpy() for column, _ in layout}
+    owners = header.parties + (() if header.rows else header.contributors)
     checksum = _checksum(text, list(arrays.values()))
-    if metadata.get(_CHECKSUM_KEY) != checksum or header.party not in header.parties:
+    if metadata.get(_CHECKSUM_KEY) != checksum or header.party not in owners:
         raise InputError(damaged)
     columns = [_from_parts(column, [arrays[part] for part in column.layout()]) for column in header.columns]
     return ShareTable(
@@ -168,6 +171,7 @@ def read_shares(path: Path, name: str | None = None) -> ShareTable:
         columns,
         header.public,
         header.own,
+        header.contributors,
         hmac.digest(bytes.fromhex(header.seed), checksum.encode(), "sha256") if header.seed else None,
     )
 
@@ -176,6 +180,12 @@ def reveal(first: Path, second: Path) -> pl.DataFrame:
     """The real rows of the table that two share files, or two result folders, hold between them."""
     one, other = (read_shares(_share_file(path)) for path in (first, second))
     both = f"{printable(str(first))} and {printable(str(second))}"
+    for path, table in (first, one), (second, other):
+        if table.party not in table.parties:
+            raise InputError(
+                f"{printable(str(path))} is the record of {quoted(table.party)}, a contributor, and holds no "
+                f"shares. Use the files of the two computing parties, {listed(list(table.parties))}."
+            )
     if one.run_id != other.run_id:
         raise InputError(f"{both} come from different runs. Use the two parties' shares of one run.")
     if one.party == other.party:
@@ -186,6 +196,8 @@ def reveal(first: Path, second: Path) -> pl.DataFrame:
     if described != other_described:
         raise InputError(f"{both} describe different tables. Use the files as the run wrote them.")
     members = np.flatnonzero(one.member != other.member)
+    if one.job == "psi-bucketize":  # its rows stand in the order of id hashes, which both parties know
+        members = members[_secret_order(len(members), [one, other])]
     columns = []
     for mine, theirs in zip(one.columns, other.columns, strict=True):
         values = (mine.values ^ theirs.values)[members]
@@ -203,6 +215,16 @@ def reveal(first: Path, second: Path) -> pl.DataFrame:
         else:
             columns.append(pl.Series(mine.name, values, pl.Int64 if mine.bits < 64 else pl.UInt64))
     return pl.DataFrame(columns)
+
+
+def _secret_order(rows: int, tables: list[ShareTable]) -> NDArray[np.intp]:
+    """A random order that takes both files to work out, and is the same each time."""
+    stream = hashlib.shake_256(b"row order")
+    for table in sorted(tables, key=lambda table: table.party):
+        stream.update(table.noise_key or b"")
+        for values in table.member, *(column.values for column in table.columns):
+            stream.update(values.tobytes())
+    return np.argsort(np.frombuffer(stream.digest(8 * rows), "<u8"), kind="stable")
 
 
 def _share_file(path: Path) -> Path:
@@ -237,6 +259,7 @@ def _header_of(table: ShareTable) -> _Header:
         ],
         public=table.public,
         own=table.own,
+        contributors=table.contributors,
     )
 
 

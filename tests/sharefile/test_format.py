@@ -85,6 +85,33 @@ def test_an_infinite_edge_survives(tmp_path):
     assert read_shares(tmp_path / "a.shares").own == {"edges": [-np.inf]}
 
 
+def test_buckets_open_in_a_repeatable_order_that_follows_both_files(tmp_path):
+    place = np.arange(200, dtype=np.uint8)
+    a, b = (
+        ShareTable(
+            "run", "psi-bucketize", name, ("a", "b"), place * 0 + side, [NumberShares("x", place * side, 8)]
+        )
+        for side, name in enumerate("ab")
+    )
+    first, second = write(tmp_path, [a, b])
+    orders = [reveal(first, second)["x"].to_list()]
+    assert reveal(second, first)["x"].to_list() == orders[0]
+    for table, folder in (a, first), (b, second):
+        write_shares(table, tmp_path / "again")
+        (tmp_path / "again").replace(folder / "test.shares")
+        orders.append(reveal(first, second)["x"].to_list())
+    assert all(sorted(order) == list(place) != order for order in orders)
+    assert len(set(map(tuple, orders))) == 3
+
+
+def test_a_contributors_record_opens_but_reveals_nothing(tmp_path):
+    a, b = (replace(table, contributors=("c",)) for table in split(rows=0))
+    first, record = write(tmp_path, [a, replace(b, party="c")])
+    assert read_shares(record / "test.shares").contributors == ("c",)
+    with pytest.raises(InputError, match="'c', a contributor, and holds no shares"):
+        reveal(first, record)
+
+
 def test_no_rows(tmp_path):
     assert reveal(*write(tmp_path, split(rows=0))).shape == (0, 5)
 

@@ -1,11 +1,13 @@
 """Order statistics of a union, found a digit at a time from counts.
 
-`open_quantiles` is the search over the range of values that Aggarwal, Mishra and Pinkas (2004) give for many
-parties, with 15 guesses a pass, no early stop, and a rank that stays secret. `below_rank` is not theirs: it
-is a radix selection on shared keys, which opens nothing.
+`open_quartiles` is the search over the range of values that Aggarwal, Mishra and Pinkas (2004) give for many
+parties, with a rank that stays secret, and cut short so that it shows no exact value. `below_rank` is not
+theirs: it is a radix selection on shared keys, which opens nothing.
 """
 
 import math
+from collections.abc import Callable, Sequence
+from decimal import Decimal, localcontext
 
 import numpy as np
 
@@ -16,10 +18,18 @@ from mpcnode.compute.opening import open_flags
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits, Ints
 
+Quartiles = tuple[Decimal, ...]
+CountBelow = Callable[[list[Decimal]], Array]  # how many of one party's values are below each bound
+
 FLOAT_BITS = 64
+DECIMAL_DIGITS = 50  # enough for exact sums of quartiles
+FEWEST_VALUES = 5
 
 _SIGN = np.uint64(1 << 63)
-_QUANTILE_DIGIT = 4
+_POWERS = [Decimal(10) ** exponent for exponent in range(-300, 310)]
+_PASSES = 21  # the sign, and the digits of a 64-bit integer
+_STEPS_APART = 4  # of the outer quartiles, at which rounding is fine enough
+QUARTILE_COMPARISONS = 2 * len(_POWERS) + _PASSES * 3 * 9  # for one column
 _SMALL_PASS = 1 << 15  # below this many counted bits, a pass costs only its rounds
 
 
@@ -63,31 +73,53 @@ def _split_by_digit(members: Bits, digit: Bits) -> Bits:
     return Bits.join(groups)
 
 
-def open_quantiles(party: Party, columns: list[Array], parts: int, all_rows: int, key: str) -> Array:
-    """Where to cut each column of floats, both parties' together, into `parts` of equal frequency.
+def open_quartiles(
+    party: Party, columns: Sequence[CountBelow], all_rows: int, key: str
+) -> list[Quartiles | None]:
+    """Of each column's N values, both parties' together, those of rank `j * N // 4`, rounded down.
 
-    Of a column's N values that are not NaN, quantile j is the one of rank `j * N // parts`, or NaN if N is 0.
-    Reveals: the quantiles, to both. Each opened bit says whether a public number is above a quantile, so it
-    follows from them. N and the counts stay hidden.
-    Cost: 16 passes, each of 15 small comparisons a quantile.
+    They are rounded to the largest power of ten that leaves the outer two `_STEPS_APART` or more. So a
+    quartile is exact only where rounding changes nothing, or where half of all values equal it.
+    Reveals: to both, the rounded quartiles, or None if N is below FEWEST_VALUES. Each opened bit follows
+    from them. N and the counts stay hidden.
+    Cost: 23 passes of small comparisons, whatever the values.
     """
-    own = [np.sort(float_to_key(column[~np.isnan(column)])) for column in columns]
-    fractions = np.arange(1, parts)[:, None]
-    digits = np.arange(1, 1 << _QUANTILE_DIGIT, dtype=np.uint64)
-    found = np.zeros((len(columns), parts - 1), np.uint64)
-    for shift in reversed(range(0, FLOAT_BITS, _QUANTILE_DIGIT)):
-        guesses = found[..., None] + (digits << np.uint64(shift))
-        # The two sides' margins add up to less than 0 just where a guess is too high.
-        margins = np.array(
-            [
-                fractions * len(keys) - parts * np.searchsorted(keys, guess)
-                for keys, guess in zip(own, guesses, strict=True)
-            ]
-        )
-        shared = Ints(party.index, margins.astype(np.uint64).ravel(), (parts * all_rows).bit_length() + 1)
-        too_high = open_flags(party, is_negative(party, shared).to_flags(), key).reshape(guesses.shape)
-        found += (too_high == 0).sum(axis=-1, dtype=np.uint64) << np.uint64(shift)
-    return np.where(found & _SIGN, found ^ _SIGN, ~found).view(np.float64)
+    totals = np.array([count_below([Decimal("Infinity")])[0] for count_below in columns])
+
+    def negatives(margins: Array) -> Bits:
+        shares = margins.astype(np.uint64).ravel()
+        return is_negative(party, Ints(party.index, shares, (4 * all_rows + FEWEST_VALUES).bit_length() + 1))
+
+    def margins(column: int, quartile: int, bounds: list[Decimal]) -> Array:
+        """The two sides' margins add up to less than 0 just where the quartile is below the bound."""
+        own = quartile * totals[column] - 4 * columns[column](bounds)
+        return np.asarray(own * (not is_too_few[column]))
+
+    is_too_few = open_flags(party, negatives(totals - FEWEST_VALUES * party.index).to_flags(), key)
+    places = range(len(columns))
+    under_low = negatives(np.array([margins(at, 1, [-power for power in _POWERS]) for at in places]))
+    under_high = negatives(np.array([margins(at, 3, _POWERS) for at in places]))
+    is_inside = open_flags(party, evaluate(party, _only_second, under_low, under_high).to_flags(), key)
+    steps = [_POWERS[flags.argmax()] for flags in is_inside.reshape(len(columns), -1)]
+    found = [[-5 * step] * 3 for step in steps]
+    is_open = is_too_few == 0
+    with localcontext(prec=DECIMAL_DIGITS):
+        for _ in range(_PASSES):
+            own = np.zeros((len(columns), 3, 9), np.int64)  # a finished column is compared as zeros
+            for at in np.flatnonzero(is_open).tolist():
+                for j, low in enumerate(found[at]):
+                    own[at, j] = margins(at, j + 1, [low + digit * steps[at] for digit in range(1, 10)])
+            is_below = open_flags(party, negatives(own).to_flags(), key).reshape(own.shape)
+            for at in np.flatnonzero(is_open).tolist():
+                digits = (is_below[at] == 0).sum(axis=1).tolist()
+                found[at] = [low + digit * steps[at] for low, digit in zip(found[at], digits, strict=True)]
+                is_open[at] = found[at][2] - found[at][0] < _STEPS_APART * steps[at]
+                steps[at] /= 10
+    return [None if is_few else tuple(quartiles) for is_few, quartiles in zip(is_too_few, found, strict=True)]
+
+
+def _only_second(first: Bits, second: Bits) -> Bits:
+    return ~first & second
 
 
 def float_to_key(numbers: Array) -> Array:

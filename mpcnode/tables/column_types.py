@@ -68,7 +68,7 @@ class ColumnTypes:
         if self.origin.decimal not in (None, mark):  # text with a comma, among stored fractions
             is_misfit |= text.str.contains(",", literal=True).fill_null(False)
         if is_misfit.any():
-            raise self._error_at(
+            raise self.error_at(
                 column,
                 is_misfit[places],
                 f"does not fit a column whose decimal mark is a {mark}. Write all its numbers one way.",
@@ -95,7 +95,7 @@ class ColumnTypes:
         are_few = words <= min(3, numbers) or 10 * words <= words + numbers
         are_placeholders = is_word.sum() <= 5 and is_number.sum() > 20
         if are_few or are_placeholders:
-            raise self._error_at(
+            raise self.error_at(
                 column,
                 is_word[places],
                 f"is not a number, unlike {counted(numbers, 'other cell')} of the column. "
@@ -121,7 +121,7 @@ class ColumnTypes:
         if mark is None and not has_commas and separator != ";":
             return "point"
         first = is_two_way.arg_true()[0]
-        raise self._error_at(
+        raise self.error_at(
             column,
             is_two_way[places],
             f"can be read as {readings.point.exact[first]} or as {readings.comma.exact[first]}. "
@@ -146,7 +146,7 @@ class ColumnTypes:
         marks.discard(None)
         return marks.pop() if len(marks) == 1 else None
 
-    def _error_at(self, column: str, is_wrong: pl.Series, complaint: str) -> InputError:
+    def error_at(self, column: str, is_wrong: pl.Series, complaint: str) -> InputError:
         index = is_wrong.arg_true()[0]
         cell = quoted(self.stored[column][index])
         return InputError(

@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 
 from mpcnode.errors import InputError
 from mpcnode.tables.column_types import ColumnTypes
+from mpcnode.tables.dates import DateDoubt, read_dates
 from mpcnode.tables.header import find_column, name_key
 from mpcnode.tables.id_forms import comparable_ids
 from mpcnode.tables.ids import IdFindings, describe_ids
 from mpcnode.tables.numbers import Readings, present
+from mpcnode.tables.ordered import Ordered
 from mpcnode.tables.origin import Origin
 from mpcnode.tables.strings import as_text, join_parts, normalise
 from mpcnode.text import counted, listed, quoted
@@ -52,6 +54,11 @@ class Table:
     def filter(self, is_kept: NDArray[np.bool_]) -> "Table":
         """Some of the rows. The two tables share their notices."""
         return Table(self.origin, self.stored.filter(is_kept), self.row_numbers[is_kept], self.notices)
+
+    def emptied(self, column: str, is_emptied: NDArray[np.bool_]) -> "Table":
+        """With some cells of one column empty. The two tables share their notices."""
+        cells = self.stored[column].set(pl.Series(is_emptied), None)
+        return Table(self.origin, self.stored.with_columns(cells), self.row_numbers, self.notices)
 
     def find(self, names: Sequence[str]) -> list[str]:
         """The columns that the user means."""
@@ -148,10 +155,18 @@ class Table:
         numbers = self._types.numbers(column)
         return None if numbers is None else numbers.values.to_numpy()
 
-    def sort_keys(self, column: str) -> NDArray[np.float64] | None:
-        """Like `numbers`, but only for ordering and comparing, which is exact for large integers too."""
+    def ordered_numbers(self, column: str) -> Ordered | None:
+        """Like `numbers`, for ordering and comparing, which is exact for large integers too."""
         numbers = self._types.numbers(column)
-        return None if numbers is None else numbers.sort_keys().to_numpy()
+        return None if numbers is None else Ordered.of(numbers)
+
+    def ordered_dates(self, column: str, insist: bool = True) -> Ordered | None:
+        """None for other text. Dates that cannot be read beyond doubt are an error if `insist`, else text."""
+        dates = read_dates(self.text(column))
+        if isinstance(dates, DateDoubt) and insist:
+            mend = "Write the dates as 2024-01-31, and leave the cell empty where there is none."
+            raise self._types.error_at(column, dates.is_doubtful, f"{dates.complaint}. {mend}")
+        return Ordered(dates) if isinstance(dates, pl.Series) else None
 
     def canonical(self, column: str) -> pl.Series:
         """Text that is equal where values are: case is folded, numbers go by value, missing is null."""
@@ -185,7 +200,7 @@ class Table:
             except InputError:  # a job that needs the column's numbers has said so already
                 numbers = None
             values = self.text(column) if numbers is None else numbers.sort_keys()
-            kind = "text" if numbers is None else "numbers"
+            kind = "numbers" if numbers else "dates" if self.ordered_dates(column, insist=False) else "text"
             distinct = counted(values.drop_nulls().n_unique(), "distinct value")
             lines.append(f"column {quoted(column)}: {kind}, {distinct}, {values.null_count():,} missing")
         return lines

@@ -1,8 +1,11 @@
+from fractions import Fraction
+
 import numpy as np
 import pytest
 
 from mpcnode.compute.shares import Bits
-from mpcnode.protocols.select import below_rank, float_to_key, key_to_float, open_quantiles
+from mpcnode.protocols.select import below_rank, float_to_key, key_to_float, open_quartiles
+from tests.jobs.avf.reference import quartiles
 from tests.support.parties import run_parties
 from tests.support.sharing import random_values, xor_shares
 
@@ -34,21 +37,25 @@ def test_quantiles_are_those_of_the_union():
     rng = np.random.default_rng(2)
     unions = [
         rng.normal(size=101),
-        rng.choice([*FLOATS, -0.0, np.nan], 101),
+        rng.normal(-1e9, 0.01, 101),
+        rng.normal(0, 1e300, 101),
+        rng.integers(-9, 9, 101) * 125.0,
         np.where(rng.random(101) < 0.9, 0.0, 7.0),
-        np.append(np.full(100, np.nan), -3.0),
-        np.full(101, np.nan),
+        np.full(101, -0.375),
+        np.arange(4.0),
+        np.zeros(0),
     ]
 
     def side(party):
-        return open_quantiles(party, [np.split(union, [30])[party.index] for union in unions], 10, 101, "q")
+        own = [np.sort(np.split(union, [30])[party.index]) for union in unions]
+        counts = [lambda bounds, x=x: np.searchsorted(x, np.array(bounds, float)) for x in own]
+        return open_quartiles(party, counts, 101, "q")
 
     first, second = run_parties(side)
-    assert np.array_equal(first, second, equal_nan=True)
-    for union, found in zip(unions[:-1], first, strict=False):
-        ordered = np.sort(union[~np.isnan(union)])
-        assert found.tolist() == [ordered[j * len(ordered) // 10] for j in range(1, 10)]
-    assert np.isnan(first[-1]).all()
+    assert first == second and first[-2:] == [None, None]
+    for union, found in zip(unions[:-2], first, strict=False):
+        assert list(map(float, found)) == list(map(float, quartiles(map(Fraction, union))))
+    assert not set(map(float, first[0])) & set(unions[0])
 
 
 def test_float_keys_keep_the_order_and_can_be_undone_on_shares():

@@ -156,7 +156,7 @@ def test_large_integers_order_and_compare_by_value(tmp_path_factory, terms):
     path.write_text(column([*cells, "NA"]))
     table = read_table(path, "a.csv")
     exact = np.array([Fraction(cell) for cell in cells])
-    keys, canonical = table.sort_keys("x"), table.canonical("x").to_numpy()
+    keys, canonical = table.ordered_numbers("x").sort_keys(), table.canonical("x").to_numpy()
     assert np.isnan(keys[-1]) and canonical[-1] is None
     assert ((keys[:-1, None] < keys[:-1]) == (exact[:, None] < exact)).all()
     assert ((canonical[:-1, None] == canonical[:-1]) == (exact[:, None] == exact)).all()

@@ -12,7 +12,9 @@ SORT_ORDER = "sort-order"
 def _disclosures(options: AvfOptions, shape: Shape, name: str, peer: str) -> list[Disclosure]:
     disclosures = []
     if columns := [column for column, edges in options.bins.items() if edges == "auto"]:
-        disclosures.append(Disclosure(BIN_EDGES, f"the nine deciles, over both tables, of {listed(columns)}"))
+        disclosures.append(
+            Disclosure(BIN_EDGES, f"the three quartiles, rounded, over both tables, of {listed(columns)}")
+        )
     if options.output == "shares":
         order = "the order of the rows after a secret shuffle, which is uniformly random"
         disclosures.append(Disclosure(SORT_ORDER, order, is_noise=True))

@@ -19,15 +19,6 @@ class Categories:
         values = cells.unique()
         return cls(values, cells.cast(pl.Enum(values)).to_physical().to_numpy())
 
-    @classmethod
-    def by_interval(cls, numbers: Array, edges: Array) -> "Categories":
-        """An interval holds its lower edge. A value that is an edge twice has an interval to itself."""
-        below = np.searchsorted(edges, numbers, "left")
-        upto = np.searchsorted(edges, numbers, "right")
-        intervals = np.where(np.isnan(numbers), len(edges) + 1, upto - (upto - below > 1))
-        used, places = np.unique(intervals, return_inverse=True)
-        return cls(pl.Series(used).cast(pl.String), places.astype(np.uint16))
-
     @property
     def counts(self) -> Array:
         return np.bincount(self.places, minlength=len(self.values))

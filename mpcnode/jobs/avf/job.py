@@ -16,11 +16,12 @@ from mpcnode.errors import ProtocolError, RefusedError
 from mpcnode.jobs.avf import BIN_EDGES, KEPT_ROWS, SORT_ORDER
 from mpcnode.jobs.avf.columns import Categories, own_sums
 from mpcnode.jobs.avf.counts import peer_sums
-from mpcnode.jobs.avf.options import AUTO_INTERVALS, AvfOptions
-from mpcnode.jobs.avf.prepare import SCORE, Binned, OwnTable
+from mpcnode.jobs.avf.intervals import Binned, automatic_edges, for_report, given_edges
+from mpcnode.jobs.avf.options import AvfOptions
+from mpcnode.jobs.avf.prepare import SCORE, OwnTable
 from mpcnode.jobs.spec import Run
 from mpcnode.limits import MAX_COLUMN_NAME
-from mpcnode.protocols.select import FLOAT_BITS, below_rank, float_to_key, key_to_float, open_quantiles
+from mpcnode.protocols.select import FLOAT_BITS, below_rank, float_to_key, key_to_float, open_quartiles
 from mpcnode.protocols.sort import sort_descending
 from mpcnode.sharefile.format import NumberShares, ShareTable, TextShares, pad_text, write_shares
 from mpcnode.tables.header import name_key
@@ -33,11 +34,11 @@ def clean(run: Run[AvfOptions], own: OwnTable) -> dict[str, Any]:
     _check_same_columns(run)
     edges = _bin_edges(run, own)
     columns = [
-        Categories.by_interval(column.numbers, edges[column.name]) if isinstance(column, Binned) else column
+        column.by_interval(edges[column.name]) if isinstance(column, Binned) else column
         for column in own.columns
     ]
     scorer = _Scorer(run, columns, own.given_scores)
-    findings = {"bins": {name: [_for_json(edge) for edge in found.tolist()] for name, found in edges.items()}}
+    findings = {"bins": {name: for_report(found) for name, found in edges.items()}}
     if run.options.output == "shares":
         _write_shared_union(run, own, scorer)
         return findings
@@ -169,20 +170,16 @@ def _check_same_columns(run: Run[AvfOptions]) -> None:
     )
 
 
-def _bin_edges(run: Run[AvfOptions], own: OwnTable) -> dict[str, Array]:
-    numbers = {column.name: column.numbers for column in own.columns if isinstance(column, Binned)}
+def _bin_edges(run: Run[AvfOptions], own: OwnTable) -> dict[str, list[int | float]]:
+    binned = {column.name: column for column in own.columns if isinstance(column, Binned)}
     bins = run.options.bins
-    edges = {name: np.array(text.split(","), float) for name, text in bins.items() if text != "auto"}
+    edges = {name: given_edges(text) for name, text in bins.items() if text != "auto"}
     if automatic := [name for name in bins if name not in edges]:
         run.party.stage("Finding bin edges", 0.0)
-        columns = [numbers[name] for name in automatic]
-        deciles = open_quantiles(run.party, columns, AUTO_INTERVALS, sum(_rows(run)), BIN_EDGES)
-        edges |= {name: found[~np.isnan(found)] for name, found in zip(automatic, deciles, strict=True)}
+        columns = [binned[name].count_below for name in automatic]
+        quartiles = open_quartiles(run.party, columns, sum(_rows(run)), BIN_EDGES)
+        edges |= dict(zip(automatic, map(automatic_edges, quartiles), strict=True))
     return edges
-
-
-def _for_json(edge: float) -> float | str:
-    return edge if np.isfinite(edge) else str(edge)
 
 
 def _rows(run: Run[AvfOptions]) -> tuple[int, int]:

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Mapping
 from decimal import Context, Decimal
 from fractions import Fraction
 from itertools import pairwise
@@ -10,12 +9,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from mpcnode.jobs.options import Names, Own, TableOptions
+from mpcnode.jobs.options import DECIMAL, Names, Own, TableOptions, by_column
 
-AUTO_INTERVALS = 10
+# The edges of --bins auto: the median, plus these multiples of the distance between the outer quartiles.
+SPREADS = (-32, -16, -8, -4, -2, -1, -0.5, 0, 0.5, 1, 2, 4, 8, 16, 32)
 MAX_EDGES = 1000
 
-_DECIMAL = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?"
 _RATIO = r"[+-]?[0-9]+/0*[1-9][0-9]*"
 _MAX_DIGITS = 100
 _Number = Annotated[str | None, Field(max_length=_MAX_DIGITS)]
@@ -55,7 +54,7 @@ class AvfOptions(TableOptions):
     def _spell_threshold(cls, text: str | None) -> str | None:
         if text is None:
             return None
-        if re.fullmatch(_DECIMAL, text.strip()):
+        if re.fullmatch(DECIMAL, text.strip()):
             return _spell(Decimal(text))
         if re.fullmatch(_RATIO, text.strip()):
             ratio = Fraction(text)
@@ -71,26 +70,17 @@ class AvfOptions(TableOptions):
         number = text.strip().removesuffix("%").strip()
         if "%" not in text and re.fullmatch("[0-9]+", number):
             return str(int(number))
-        if "%" in text and re.fullmatch(_DECIMAL, number) and 0 <= Decimal(number) <= 100:
+        if "%" in text and re.fullmatch(DECIMAL, number) and 0 <= Decimal(number) <= 100:
             return _spell(Decimal(number)) + "%"
         raise ValueError(f"{text!r} is neither a whole number of rows, such as 20, nor 0% to 100%")
 
     @field_validator("bins", mode="before")
     @classmethod
     def _spell_bins(cls, given: Any) -> dict[str, str]:
-        if isinstance(given, Mapping):
-            given = [
-                f"{name}={','.join(map(str, edges)) if isinstance(edges, list | tuple) else edges}"
-                for name, edges in given.items()
-            ]
-        bins: dict[str, str] = {}
-        for item in given if isinstance(given, list | tuple) else [given]:
-            name, _, edges = (part.strip() for part in str(item).rpartition("="))
-            if not name:
-                raise ValueError(f"{item!r} names no column. Write it as age=18,40,65 or age=auto")
-            if name in bins:
-                raise ValueError(f"{name!r} is given twice. Put all its edges in one list")
-            bins[name] = "auto" if edges.lower() == "auto" else _spell_edges(name, edges)
+        bins = {
+            name: "auto" if ",".join(edges).lower() == "auto" else _spell_edges(name, edges)
+            for name, edges in by_column(given, "age=18,40,65 or age=auto").items()
+        }
         return dict(sorted(bins.items()))
 
     @model_validator(mode="after")
@@ -122,7 +112,7 @@ class AvfOptions(TableOptions):
     def most_values(self, columns: int) -> int:
         """A public bound on one side's distinct values in any of its columns, missing included."""
         intervals = [
-            AUTO_INTERVALS if edges == "auto" else edges.count(",") + 2 for edges in self.bins.values()
+            len(SPREADS) + 1 if edges == "auto" else edges.count(",") + 2 for edges in self.bins.values()
         ]
         bounds = [count + 1 for count in intervals]
         return max(bounds if len(bounds) == columns else [*bounds, self.max_distinct], default=0)
@@ -133,15 +123,14 @@ def _spell(number: Decimal) -> str:
     return format(number, "f" if abs(number.adjusted()) < 20 else "e")
 
 
-def _spell_edges(column: str, text: str) -> str:
-    parts = [part.strip() for part in text.split(",")]
+def _spell_edges(column: str, parts: tuple[str, ...]) -> str:
     if len(parts) > MAX_EDGES:
         raise ValueError(f"{column!r} has {len(parts):,} edges. Give at most {MAX_EDGES:,}")
     for part in parts:
-        if not re.fullmatch(_DECIMAL + "|[+-]?inf", part):
+        if not re.fullmatch(DECIMAL + "|[+-]?inf", part):
             raise ValueError(
                 f"the edge {part!r} of {column!r} is not a number. Write age=18,40,65 or age=auto"
             )
-    if any(float(low) >= float(high) for low, high in pairwise(parts)):
+    if any(Decimal(low) >= Decimal(high) for low, high in pairwise(parts)):
         raise ValueError(f"the edges of {column!r} must rise from left to right")
-    return ",".join(repr(float(part) + 0.0).removesuffix(".0") for part in parts)
+    return ",".join(_spell(Decimal(part)).replace("Infinity", "inf") for part in parts)

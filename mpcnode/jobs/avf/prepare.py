@@ -7,9 +7,11 @@ import numpy as np
 from mpcnode.arrays import Array
 from mpcnode.errors import InputError
 from mpcnode.jobs.avf.columns import Categories
+from mpcnode.jobs.avf.intervals import Binned
 from mpcnode.jobs.avf.options import AvfOptions
 from mpcnode.jobs.spec import Prepared, Shape, Source
 from mpcnode.tables.header import name_key
+from mpcnode.tables.ordered import Ordered
 from mpcnode.tables.reader import read_table
 from mpcnode.tables.table import Table
 from mpcnode.text import listed, quoted
@@ -17,12 +19,6 @@ from mpcnode.text import listed, quoted
 SCORE = "avf"  # the scores' column in clean.shares
 
 _MANY_ROWS = 50  # in fewer, a column may well be all distinct by chance
-
-
-@dataclass(frozen=True)
-class Binned:
-    name: str  # as --bins spells it
-    numbers: Array
 
 
 @dataclass(frozen=True)
@@ -109,8 +105,8 @@ def _categories(table: Table, name: str, options: AvfOptions) -> Categories:
     return column
 
 
-def _numbers(table: Table, name: str, flag: str) -> Array:
-    numbers = table.numbers(name)
+def _numbers(table: Table, name: str, flag: str) -> Ordered:
+    numbers = table.ordered_numbers(name)
     if numbers is None:
         raise InputError(
             f"Column {quoted(name)} of {table.name} holds text. Give {flag} a column of numbers."
@@ -119,7 +115,7 @@ def _numbers(table: Table, name: str, flag: str) -> Array:
 
 
 def _read_scores(table: Table, name: str) -> Array:
-    scores = _numbers(table, name, "--score-column")
+    scores = _numbers(table, name, "--score-column").values.to_numpy()
     if len(missing := np.flatnonzero(np.isnan(scores))):
         raise InputError(
             f"{table.name}, row {table.row_number(missing[0])}, column {quoted(name)}: the score is missing. "

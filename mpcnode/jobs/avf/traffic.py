@@ -6,10 +6,9 @@ from mpcnode.jobs.avf.options import AvfOptions
 from mpcnode.jobs.spec import Shape
 from mpcnode.protocols.circuit_psi import circuit_psi_bytes
 from mpcnode.protocols.gather import gather_switches
-from mpcnode.protocols.select import FLOAT_BITS
+from mpcnode.protocols.select import FLOAT_BITS, QUARTILE_COMPARISONS
 
 _START_BYTES = 3_500_000
-_QUANTILE_COMPARISONS = 16 * 15 * 9
 _OT_BITS = 2.0  # the COT and the chooser's correction
 _AND_BITS = {"auto": 6.5, "gmw": 6.5, "yao": 260.0}
 
@@ -25,7 +24,7 @@ def estimate(options: AvfOptions, shape: Shape, peer_shape: Shape) -> int:
         width = (columns * options.lowest_kept_sum(columns, max(rows))).bit_length() + 1
     and_bits = _AND_BITS[options.engine]
 
-    bits = list(options.bins.values()).count("auto") * _QUANTILE_COMPARISONS * (depth + 4) * and_bits
+    bits = list(options.bins.values()).count("auto") * QUARTILE_COMPARISONS * (depth + 4) * and_bits
     if options.scores == "joint" and min(rows):
         slots = [min(count, options.most_values(columns)) for count in rows]
         sizes = (columns * slots[0], columns * slots[1])

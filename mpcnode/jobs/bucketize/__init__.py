@@ -1,13 +1,20 @@
 """psi-bucketize: equal-frequency buckets of both parties' features over their hidden intersection."""
 
-from typing import Annotated, Literal
+from functools import partial
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, model_validator
 
-from mpcnode.jobs.options import KeyedOptions, Names, Own
+from mpcnode.jobs.options import KeyedOptions, Names, Own, by_column
 from mpcnode.jobs.spec import Disclosure, Job, Shape, deferred
 
 MAX_SPECIAL = 32  # values of one column
+
+_ByColumn = dict[str, tuple[str, ...]]
+
+
+def _as_typed(value: object) -> object:
+    return str(value) if isinstance(value, bool) else value
 
 
 class BucketizeOptions(KeyedOptions):
@@ -15,14 +22,30 @@ class BucketizeOptions(KeyedOptions):
         None, description="The columns to bucket, or `all` for every column but the id and the label."
     )
     label: Annotated[str | None, Own(first_only=True)] = Field(
-        None, description="A column of 0 and 1 to carry along. At most one side gives it."
+        None, description="A column of 0/1, true/false or yes/no to carry along. At most one side gives it."
+    )
+    positive: Annotated[str | None, BeforeValidator(_as_typed), Own(first_only=True)] = Field(
+        None, description="Which of the label's two values counts as 1."
+    )
+    split: Annotated[str | None, Own(first_only=True)] = Field(
+        None, description="With --label: a column that is 1 for the rows to hold out in training."
+    )
+    special: Annotated[
+        _ByColumn, BeforeValidator(partial(by_column, example="income=-999,-888")), Own(first_only=True)
+    ] = Field({}, description="COL=V,…: give each of these values a bucket of its own. May be repeated.")
+    bins: Annotated[
+        _ByColumn,
+        BeforeValidator(partial(by_column, example="age=18,40,65 or age=values")),
+        Own(first_only=True),
+    ] = Field(
+        {}, description="COL=E1,E2,… for these edges, or COL=values for a bucket a value. May be repeated."
     )
     duplicates: Annotated[Literal["first", "last"] | None, Own()] = Field(
         None, description="Which row of a repeated id to keep. Without it, a repeated id is an error."
     )
     buckets: int = Field(10, ge=2, le=256, description="How many buckets a feature gets.")
     ties: Literal["keep", "split"] = Field(
-        "keep", description="Keep equal values in one bucket, or split them in file order."
+        "keep", description="Keep equal values in one bucket, or split them at random."
     )
     reveal_size: bool = Field(
         False, description="Show both sides the number of matches, and drop the padding."
@@ -33,6 +56,22 @@ class BucketizeOptions(KeyedOptions):
     min_matches: int | None = Field(
         None, ge=1, description="Stop if fewer ids match. Both sides learn whether that is so."
     )
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        for name in ("positive", "split"):
+            if getattr(self, name) is not None and self.label is None:
+                raise ValueError(f"--{name} is for the side that gives --label")
+        for column, values in self.special.items():
+            if len(set(values)) < len(values) or len(values) > MAX_SPECIAL:
+                raise ValueError(f"--special takes at most {MAX_SPECIAL} values for {column!r}, each once")
+        for column, edges in self.bins.items():
+            if len(edges) >= self.buckets:
+                raise ValueError(
+                    f"--bins cuts {column!r} into {len(edges) + 1} buckets, and --buckets is {self.buckets}. "
+                    "Give fewer edges, or agree on more buckets"
+                )
+        return self
 
 
 def disclosures(options: BucketizeOptions, shape: Shape, name: str, peer: str) -> list[Disclosure]:

@@ -25,7 +25,7 @@ _Number = Annotated[
 
 
 class _Described(BaseModel):
-    special: list[str] = Field([], max_length=MAX_SPECIAL)
+    special: list[str] = Field(default=[], max_length=MAX_SPECIAL)
 
 
 class NumberEdges(_Described):
@@ -60,7 +60,7 @@ class Edges(BaseModel):
     run_id: str
     buckets: int = Field(ge=2, le=256)
     ties: Literal["keep", "split"]
-    features: dict[str, Annotated[NumberEdges | Categories, Field(discriminator="kind")]]
+    features: dict[str, Annotated[FeatureEdges, Field(discriminator="kind")]]
 
 
 def bucket_names(feature: FeatureEdges | None, buckets: int, special: int = 0) -> dict[int, str]:

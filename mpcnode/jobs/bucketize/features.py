@@ -6,102 +6,125 @@ import numpy as np
 import polars as pl
 
 from mpcnode.arrays import Array, Flags
-from mpcnode.errors import InputError
+from mpcnode.crypto.aes import Prg
+from mpcnode.crypto.permutation import random_permutation, starting_with
+from mpcnode.errors import InputError, ProtocolError
 from mpcnode.jobs.bucketize import BucketizeOptions
+from mpcnode.jobs.bucketize.columns import Column, read_column
+from mpcnode.jobs.bucketize.edges import Categories, FeatureEdges
 from mpcnode.jobs.spec import Prepared, Shape, Source
+from mpcnode.tables.labels import read_classes
 from mpcnode.tables.reader import read_table
 from mpcnode.tables.table import Table
-from mpcnode.text import quoted
+from mpcnode.text import listed, quoted
 
 
 @dataclass(frozen=True)
 class Feature:
-    """A row is either ranked by its value, or has a bucket that its owner knows: missing, text or padding."""
+    """A row is either ranked by its value, or has a bucket that its owner knows; padding is missing."""
 
     order: Array  # the ranked rows by rising value, then the others
     ranked: int
     starts: Flags  # in that order, whether a row's value differs from the one before
     known_buckets: Array  # of the rows that are not ranked, in that order
-    run_values: Array | None = None  # the distinct values, if edges are wanted
-    categories: list[str] | None = None
 
 
 @dataclass(frozen=True)
 class OwnTable:
     keys: pl.Series  # null where a row matches nothing
     features: list[Feature]
-    label: Flags | None
+    carried: list[Flags]  # the label and the split column, where they are given
+    columns: dict[str, Column]  # by feature
+
+    def categories(self) -> dict[str, list[str]]:
+        described = {name: column.described for name, column in self.columns.items()}
+        return {name: own.categories for name, own in described.items() if isinstance(own, Categories)}
+
+    def edges(self, first_runs: list[list[int | None]]) -> dict[str, FeatureEdges]:
+        """`first_runs` has, by feature and bucket, which run of equal values holds the first member."""
+        found = zip(self.columns.items(), self.features, first_runs, strict=True)
+        return {name: _with_edges(column, feature, runs) for (name, column), feature, runs in found}
 
 
 def prepare(source: Source, options: BucketizeOptions) -> Prepared[OwnTable]:
-    labels = () if options.label is None else (options.label,)
+    roles = {role: name for role in ("label", "split") if (name := getattr(options, role)) is not None}
     named = () if options.features in (None, ("all",)) else options.features or ()
     whole = read_table(
         source.path,
         source.name,
         options.encoding,
-        expect=options.id + labels + named,
+        expect=[*options.id, *roles.values(), *named],
         decimal=options.decimal,
     )
     table, keys = whole.distinct(options.id, options.ignore_case, options.duplicates, options.id_as)
-    ids, label = table.find(options.id), next(iter(table.find(labels)), None)
-    columns = table.choose(options.features, besides=[*ids, *table.find(labels)])
-    if label in columns:
-        raise InputError(f"{quoted(label)} is both a feature and the label. Leave it out of --features.")
+    ids, carried = table.find(options.id), dict(zip(roles, table.find(list(roles.values())), strict=True))
+    names = table.choose(options.features, besides=[*ids, *carried.values()])
+    for role, name in carried.items():
+        if name in names:
+            raise InputError(f"{quoted(name)} is both a feature and the {role}. Leave it out of --features.")
+    special = _by_feature(table, names, options.special, "--special")
+    bins = _by_feature(table, names, options.bins, "--bins")
 
     # Rows dropped as duplicates come back as padding, so that the peer cannot tell that there were any.
     size = max(whole.rows, 1)
+    features, columns = [], {}
+    for name in names:
+        column = read_column(table, whole, name, options.buckets, special.get(name, ()), bins.get(name))
+        features.append(_feature(column, size, options))
+        columns[name] = column if options.reveal_edges else Column(column.described, np.zeros(0))
+    classes = [
+        read_classes(table, name, role, options.positive if role == "label" else None)
+        for role, name in carried.items()
+    ]
+    padding = size - table.rows
     own = OwnTable(
-        keys.extend_constant(None, size - len(keys)),
-        [_feature(table, whole, column, size, options) for column in columns],
-        None if label is None else _label(table, label, size),
+        keys.extend_constant(None, padding),
+        features,
+        [np.pad(flags, (0, padding)) for flags in classes],
+        columns,
     )
-    shape = Shape(rows=whole.rows, columns=tuple(columns), public={"label": label})
-    used = [*columns, *table.find(labels)]
+    most_special = max(map(len, special.values()), default=0)
+    shape = Shape(
+        rows=whole.rows,
+        columns=tuple(names),
+        public={"label": carried.get("label"), "split": carried.get("split"), "special": most_special},
+    )
+    used = [*names, *carried.values()]
     return Prepared(own, shape, table.notices, lambda: whole.describe(ids, used, options.id_as))
 
 
-def _feature(table: Table, whole: Table, column: str, size: int, options: BucketizeOptions) -> Feature:
-    known = np.full(size, options.buckets, np.uint16)
-    starts = np.ones(size, np.uint8)
-    keys = table.sort_keys(column)
-    if keys is None:
-        counts = whole.text(column).drop_nulls().alias("value").value_counts()
-        categories = counts.sort("count", "value", descending=[True, False])["value"]
-        places = np.minimum(np.arange(len(categories)), options.buckets - 1)
-        buckets = table.text(column).replace_strict(categories, places, default=options.buckets)
-        known[: table.rows] = buckets.to_numpy()
-        is_mostly_last = 2 * (known == options.buckets - 1).sum() > (known < options.buckets).sum()
-        if len(categories) > options.buckets and is_mostly_last:
-            table.notices.append(
-                f"{table.name}: column {quoted(column)} is text with {len(categories):,} different values, "
-                "so most rows share its last bucket. To bucket it by size or date, give it as numbers."
-            )
-        return Feature(np.arange(size, dtype=np.uint32), 0, starts, known, categories=categories.to_list())
+def _by_feature(
+    table: Table, features: list[str], given: dict[str, tuple[str, ...]], flag: str
+) -> dict[str, tuple[str, ...]]:
+    found = dict(zip(table.find(list(given)), given.values(), strict=True))
+    if unused := [name for name in found if name not in features]:
+        raise InputError(f"{flag} names {listed(unused)}, which is not a feature. Add it to --features.")
+    return found
 
-    is_ranked = np.zeros(size, bool)
-    is_ranked[: table.rows] = ~np.isnan(keys)
-    rows = np.flatnonzero(is_ranked)
+
+def _feature(column: Column, size: int, options: BucketizeOptions) -> Feature:
+    known = np.full(size, options.buckets, np.uint16)
+    known[: len(column.known_buckets)] = column.known_buckets
+    keys = np.zeros(0) if column.ranked is None else column.ranked.sort_keys()
+    rows = np.flatnonzero(~np.isnan(keys))
+    if options.ties == "split":  # a file's order may follow the label
+        rows = rows[random_permutation(Prg(), len(rows))]
     rows = rows[np.argsort(keys[rows], stable=options.ties == "split")]
     values = keys[rows]
+    starts = np.ones(size, np.uint8)
     starts[1 : len(rows)] = values[1:] != values[:-1]
-    order = np.concatenate((rows, np.flatnonzero(~is_ranked))).astype(np.uint32)
-    numbers = table.numbers(column) if options.reveal_edges else None
-    run_values = None if numbers is None else numbers[rows[starts[: len(rows)] == 1]]
-    return Feature(order, len(rows), starts, known[len(rows) :].copy(), run_values)
+    order = starting_with(rows, size).astype(np.uint32)
+    return Feature(order, len(rows), starts, known[order[len(rows) :]])
 
 
-def _label(table: Table, column: str, size: int) -> Flags:
-    values = table.numbers(column)
-    if values is None:
-        values = table.text(column).cast(pl.Float64, strict=False).to_numpy()
-    if len(wrong := np.flatnonzero(~np.isin(values, (0, 1)))):
-        row = int(wrong[0])
-        cell = table.text(column)[row]
-        raise InputError(
-            f"{table.name}, row {table.row_number(row)}: the label {quoted(column)} is "
-            f"{'empty' if cell is None else quoted(cell)}. Make every label 0 or 1."
-        )
-    label = np.zeros(size, np.uint8)
-    label[: table.rows] = values
-    return label
+def _with_edges(column: Column, feature: Feature, runs: list[int | None]) -> FeatureEdges:
+    if column.ranked is None:
+        return column.described
+    first_rows = feature.order[np.flatnonzero(feature.starts[: feature.ranked])]
+    found = [run for run in runs if run is not None]
+    if any(run >= len(first_rows) for run in found):
+        raise ProtocolError("The peer's shares of the edges are inconsistent, so the job was stopped.")
+    values = dict(zip(found, column.ranked.at(first_rows[found]), strict=True))
+    return column.described.model_copy(
+        update={"edges": [None if run is None else values[run] for run in runs]}
+    )

@@ -22,10 +22,9 @@ from mpcnode.errors import InputError, MpcError, ProtocolError, RefusedError
 from mpcnode.jobs.bucketize import BucketizeOptions
 from mpcnode.jobs.bucketize.features import OwnTable
 from mpcnode.jobs.bucketize.ranking import Bucketed, Group, bucket_group
-from mpcnode.jobs.bucketize.results import label_of, write_results
+from mpcnode.jobs.bucketize.results import carried_of, special_of, write_results
 from mpcnode.jobs.keys import id_blocks
 from mpcnode.jobs.spec import Run
-from mpcnode.ot.products import held
 from mpcnode.protocols.align import Placement, align, locate
 from mpcnode.protocols.circuit_psi import SHARD_ITEMS
 
@@ -39,7 +38,7 @@ _Result = TypeVar("_Result")
 
 def run(run: Run[BucketizeOptions], table: OwnTable) -> dict[str, Any]:
     party, options = run.party, run.options
-    if all(label_of(shape) is not None for shape in run.shapes):
+    if all("label" in carried_of(shape) for shape in run.shapes):
         raise RefusedError("Both sides give --label. Agree on the one side that does, and run again.")
     sizes = (max(run.shapes[0].rows, 1), max(run.shapes[1].rows, 1))
     kept = min(shape.rows for shape in run.shapes)
@@ -88,7 +87,7 @@ def _stop_below(party: Party, placement: Placement, least: int) -> None:
 
 def _groups(run: Run[BucketizeOptions], table: OwnTable, placements: list[Placement]) -> list[Group]:
     """Few groups, to save rounds, but of bounded size and enough for all lanes. Owners alternate."""
-    party, by_owner = run.party, []
+    party, by_owner, special = run.party, [], special_of(run.shapes)
     for placement in placements:
         count, rows = len(run.shapes[placement.owner].columns), len(placement.members)
         largest = max(1, min(_GROUP_CELLS, _GROUP_STEP_BITS // run.options.buckets) // max(rows, 1 << 14))
@@ -96,22 +95,24 @@ def _groups(run: Run[BucketizeOptions], table: OwnTable, placements: list[Placem
         parts = min(count, max(math.ceil(count / largest), for_lanes))
         own = table.features if party.index == placement.owner else []
         bounds = pairwise(count * part // max(parts, 1) for part in range(parts + 1))
-        by_owner.append([Group(placement, end - start, own[start:end], run.options) for start, end in bounds])
+        by_owner.append(
+            [Group(placement, end - start, own[start:end], run.options, special) for start, end in bounds]
+        )
     return [group for pair in zip_longest(*by_owner) for group in pair if group]
 
 
 def _columns(
     run: Run[BucketizeOptions], table: OwnTable, placement: Placement, groups: list[Bucketed]
 ) -> list[Bits]:
-    """An owner's member bit, its features' buckets, and its label if it has one."""
+    """An owner's member bit, its features' buckets, and any label and split column."""
     party, rows = run.party, len(placement.members)
     columns = [Bits.from_flags(party, placement.members)]
     columns += [column for group in groups for column in group.buckets]
-    if label_of(run.shapes[placement.owner]) is not None:
-        label = np.zeros(rows, np.uint8)
+    for number in range(len(carried_of(run.shapes[placement.owner]))):
+        flags = np.zeros(rows, np.uint8)
         if party.index == placement.owner:
-            label[placement.place_of_row] = held(table.label)
-        columns.append(Bits.from_flags(party, label))
+            flags[placement.place_of_row] = table.carried[number]
+        columns.append(Bits.from_flags(party, flags))
     return columns
 
 

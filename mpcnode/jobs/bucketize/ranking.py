@@ -1,10 +1,11 @@
 """Bucket numbers of one owner's features, among the rows whose shared member bit is set.
 
 The owner permutes the member bits into value order, where their running count is each member's rank.
-With k buckets and N ranked members, G = k·count // N rises from 0 to k, and its bits are XORs of the
-k step vectors [k·count >= j·N]. A row gets G from just before it under `split`, and under `keep` the
-mean of G just before and just after its run of equal values. Text and missing values take the same
-steps with no row ranked, so traffic shows nothing of what a column holds.
+With k buckets and N ranked members, G = min(k·count // N, k-1) has bits that are XORs of the k-1 step
+vectors [k·count >= j·N]. A row gets G from just before it under `split`, and under `keep` the mean of
+G just before and just after its run of equal values. Uncapped, G would reach k at the last member
+alone, and that one row could move a whole run. Rows whose buckets their owner knows take the same
+steps unranked, so traffic shows nothing of what a column holds.
 
 Reveals: the numbers of rows, features and buckets; with `reveal_edges`, see `smallest`.
 Cost: a cell takes log2(rows) OTs for the permutation and its way back, and about 13 more.
@@ -36,6 +37,7 @@ class Group:
     size: int
     features: list[Feature]  # empty on the other side
     options: BucketizeOptions
+    special: int  # the buckets after the missing one
 
 
 @dataclass(frozen=True)
@@ -58,13 +60,12 @@ def bucket_group(party: Party, group: Group) -> Bucketed:
     members = route.forward(np.tile(placement.members[:, None], (group.size, 1, 1)), 1)[..., 0]
     ones = _widen_ranked(party, owner, members, is_ranked, (rows * k).bit_length() + 1)
     total = ones.sum(1).reshape(-1, 1)
-    after = _count_steps(crossings(party, ones, k, total * np.arange(1, k + 1)), rows)
+    after = _count_steps(crossings(party, ones, k, total * np.arange(1, k)), rows)
     before = np.roll(after, 1, axis=1)
     before[:, 0] = 0
-    if options.ties == "split":
-        buckets = (before & 2**width - 1).astype(np.uint8)
-    else:
-        buckets = _mean_over_runs(party, owner, starts, before, after, width)
+    buckets = (
+        before if options.ties == "split" else _mean_over_runs(party, owner, starts, before, after, width)
+    )
 
     runs = first_runs(party, owner, ones, buckets, starts, options) if options.reveal_edges else []
     buckets = route.back(buckets[..., None])
@@ -85,11 +86,10 @@ def _widen_ranked(party: Party, owner: int, members: Flags, is_ranked: Flags | N
 
 def _count_steps(steps: Rows, rows: int) -> Array:
     """XOR shares of how many steps a row has passed: bit b flips at every 2^b-th step."""
-    k = steps.shape[1]
-    counts = np.zeros((len(steps), rows), np.min_scalar_type(2 * k - 1))
-    for bit in range(k.bit_length()):
+    counts = np.zeros((len(steps), rows), np.uint8)
+    for bit in range(steps.shape[1].bit_length()):
         flips = np.bitwise_xor.reduce(steps[:, 2**bit - 1 :: 2**bit], axis=1)
-        counts |= np.unpackbits(flips, axis=1, count=rows, bitorder="little") * counts.dtype.type(2**bit)
+        counts |= np.unpackbits(flips, axis=1, count=rows, bitorder="little") * np.uint8(2**bit)
     return counts
 
 
@@ -102,13 +102,13 @@ def _mean_over_runs(
         None if starts is None else np.concatenate((starts, np.roll(starts, -1)[::-1, ::-1]), axis=None)
     )
     values = np.concatenate((before, after[::-1, ::-1]), axis=None)
-    copied = copy_segments(party, owner, both_ways, values.view(np.uint8).reshape(2 * cells, -1), width + 1)
-    low, high = (Bits.from_rows(party, half, width + 1) for half in (copied[:cells], copied[cells:][::-1]))
+    copied = copy_segments(party, owner, both_ways, values[:, None], width)
+    low, high = (Bits.from_rows(party, half, width) for half in (copied[:cells], copied[cells:][::-1]))
     return evaluate(party, _half_sum, low, high).to_rows().reshape(before.shape)
 
 
 def _half_sum(low: Bits, high: Bits) -> Bits:
-    return add(low, high)[1:]
+    return add(low, high, low.width + 1)[1:]
 
 
 def _with_known_buckets(
@@ -125,5 +125,5 @@ def _with_known_buckets(
             is_ranked[number, others] = 0
             known[number, others] = feature.known_buckets
     known ^= keep_where(party.ot, owner, is_ranked, buckets, width)[..., 0]
-    full_width = group.options.buckets.bit_length()
+    full_width = (group.options.buckets + group.special).bit_length()
     return [Bits.from_rows(party, column.view(np.uint8).reshape(-1, 2), full_width) for column in known]

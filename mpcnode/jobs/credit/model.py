@@ -1,22 +1,21 @@
 """model.json: one party's half of a scorecard. docs/jobs/score.md has the format."""
 
 import codecs
-import math
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-import polars as pl
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, model_validator
 
 from mpcnode.arrays import Array
 from mpcnode.errors import InputError
-from mpcnode.jobs.bucketize.edges import Categories, NumberEdges
+from mpcnode.jobs.bucketize.edges import Categories, DateEdges, NumberEdges, TextEdges
+from mpcnode.jobs.credit.apply import buckets_of
 from mpcnode.limits import MAX_COLUMN_NAME, MAX_COLUMNS
 from mpcnode.tables.table import Table
 from mpcnode.tables.writer import private_file
-from mpcnode.text import counted, printable, quoted
+from mpcnode.text import printable, quoted
 
 VERSION = 2
 MAX_BYTES = 1 << 28
@@ -27,46 +26,29 @@ _Weight = Annotated[float, Field(ge=-1000, le=1000, allow_inf_nan=False)]
 _Name = Annotated[str, StringConstraints(min_length=1, max_length=MAX_COLUMN_NAME)]
 
 
-class NumberFeature(NumberEdges):
-    weights: list[_Weight]
-
-    def buckets_of(self, table: Table, column: str) -> Array:
-        """The last bucket whose edge is not above the value, or else the first that has an edge."""
-        values = table.numbers(column)
-        if values is None:
-            raise InputError(
-                f"Column {quoted(column)} of {table.name} holds text, but the model was trained on "
-                "numbers there. Check that it is the same column."
-            )
-        filled = [bucket for bucket, edge in enumerate(self.edges) if edge is not None]
-        edges = np.array([self.edges[bucket] for bucket in filled[1:]], np.float64)
-        buckets = np.array(filled or [0])[np.searchsorted(edges, values, side="right")]
-        return np.where(np.isnan(values), len(self.edges), buckets)
+class _Weighted(BaseModel):
+    weights: list[_Weight]  # by bucket number; any past the feature's last special value are unused
 
 
-class TextFeature(Categories):
-    weights: list[_Weight]
+class NumberFeature(_Weighted, NumberEdges):
+    pass
 
-    def buckets_of(self, table: Table, column: str) -> Array:
-        """A category that training never saw is the rarest of all, so it joins the last bucket."""
-        cells, missing = table.text(column), len(self.weights) - 1
-        own = self.categories[: missing - 1]
-        places = cells.replace_strict(
-            pl.Series(own, dtype=pl.String), pl.Series(range(len(own)), dtype=pl.Int64), default=missing - 1
-        )
-        return np.where(cells.is_null().to_numpy(), missing, places.to_numpy())
 
-    def unseen_notices(self, table: Table, column: str) -> list[str]:
-        """A known category in another spelling would otherwise change scores in silence."""
-        cells = table.text(column)
-        unseen = (~cells.is_in(pl.Series(self.categories, dtype=pl.String).implode())).arg_true()
-        if unseen.is_empty():
-            return []
-        return [
-            f"{table.name}: column {quoted(column)} has {counted(len(unseen), 'value')} that training never "
-            f"saw, first {quoted(cells[unseen[0]])} in row {table.row_number(unseen[0])}. Such a value is "
-            "scored as a rare category, so check its spelling and case."
-        ]
+class DateFeature(_Weighted, DateEdges):
+    pass
+
+
+class OrderedTextFeature(_Weighted, TextEdges):
+    pass
+
+
+class TextFeature(_Weighted, Categories):
+    pass
+
+
+_Feature = Annotated[
+    NumberFeature | DateFeature | OrderedTextFeature | TextFeature, Field(discriminator="kind")
+]
 
 
 class _Versioned(BaseModel):
@@ -74,29 +56,30 @@ class _Versioned(BaseModel):
 
 
 class Model(_Versioned):
-    model_config = ConfigDict(extra="forbid", ser_json_inf_nan="strings")
+    model_config = ConfigDict(extra="forbid")
 
     format: Literal[1, 2]
     run_id: _Name  # of train-scorecard; the same in both halves
-    source_runs: dict[_Name, _Name] = Field({}, max_length=16)  # the ids of the runs before it, by job
+    source_runs: dict[_Name, _Name] = Field(
+        default={}, max_length=16
+    )  # the ids of the runs before it, by job
     party: _Name
     buckets: int = Field(ge=2, le=256)
     intercept: _Weight  # 0 in the half of the party without the label
-    features: dict[_Name, Annotated[NumberFeature | TextFeature, Field(discriminator="kind")]] = Field(
-        max_length=MAX_COLUMNS
-    )
+    features: dict[_Name, _Feature] = Field(max_length=MAX_COLUMNS)
 
     @model_validator(mode="after")
     def _check_features(self) -> Self:
         for name, feature in self.features.items():
-            if len(feature.weights) != self.buckets + 1:
-                raise ValueError(f"{quoted(name)} needs {self.buckets + 1} weights")
+            if len(feature.weights) < (needed := self.buckets + 1 + len(feature.special)):
+                raise ValueError(f"{quoted(name)} needs {needed} weights")
             if isinstance(feature, TextFeature):
                 if len(set(feature.categories)) < len(feature.categories):
                     raise ValueError(f"{quoted(name)} lists a category twice")
                 continue
-            edges = [-math.inf, *(edge for edge in feature.edges if edge is not None)]
-            if len(feature.edges) != self.buckets or not all(low <= high for low, high in pairwise(edges)):
+            edges: list[Any] = [edge for edge in feature.edges if edge is not None]
+            is_rising = all(low <= high for low, high in pairwise(edges[:1] + edges))  # a NaN is not
+            if len(feature.edges) != self.buckets or not is_rising:
                 raise ValueError(f"{quoted(name)} needs {self.buckets} edges in rising order")
         return self
 
@@ -105,9 +88,7 @@ class Model(_Versioned):
         totals = np.full(table.rows, round(self.intercept * UNITS), np.int64)
         for feature, column in zip(self.features.values(), table.find(list(self.features)), strict=True):
             weights = np.rint(np.array(feature.weights) * UNITS).astype(np.int64)
-            totals += weights[feature.buckets_of(table, column)]
-            if isinstance(feature, TextFeature):
-                table.notices += feature.unseen_notices(table, column)
+            totals += weights[buckets_of(feature, self.buckets, table, column)]
         return totals
 
 
@@ -128,7 +109,7 @@ def read_model(path: Path, name: str) -> Model:
         if (version := _Versioned.model_validate_json(content).format) > VERSION:
             raise InputError(
                 f"{name} is in version {version} of the model format, and this mpcnode reads only "
-                f"version {VERSION}. Upgrade mpcnode."
+                f"up to version {VERSION}. Upgrade mpcnode."
             )
         return Model.model_validate_json(content)
     except ValidationError as failure:

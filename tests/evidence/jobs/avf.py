@@ -13,7 +13,7 @@ MODES = [
 
 OPENERS = {
     "job._own_kept_rows": ["kept-rows"],
-    "select.open_quantiles": ["bin-edges"],
+    "select.open_quartiles": ["bin-edges"] * 3,
     "sort.sort_descending": ["sort-order"],
     "sort.is_after": ["sort-order"],
 }

@@ -9,7 +9,7 @@ MODES = [
     Mode("psi-bucketize", in_lanes=True),
     Mode("psi-bucketize", {"ties": "split", "min_matches": 10}, engine="yao", link="far"),
     Mode("psi-bucketize", {"reveal_size": True}, engine="gmw"),
-    Mode("psi-bucketize", {"reveal_edges": True}),
+    Mode("psi-bucketize", {"reveal_edges": True, "special": "amount=-999", "peer_bins": "town=m"}),
 ]
 
 OPENERS = {

@@ -16,9 +16,21 @@ def value_of(cell):
         return text
 
 
-def deciles(values):
+def quartiles(values):
     ordered = sorted(value for value in values if value is not None)
-    return [ordered[j * len(ordered) // 10] for j in range(1, 10)] if ordered else []
+    exact = [ordered[j * len(ordered) // 4] for j in (1, 2, 3)]
+    step = Fraction(10**309)
+    while exact[0] < exact[2] and exact[2] // step - exact[0] // step < 4:
+        step /= 10
+    return exact if exact[0] == exact[2] else [value // step * step for value in exact]
+
+
+def automatic_edges(values):
+    if sum(value is not None for value in values) < 5:
+        return []
+    low, median, high = quartiles(values)
+    reaches = {sign * (high - low) * Fraction(2) ** power for power in range(-1, 6) for sign in (-1, 0, 1)}
+    return [median] * 2 if low == high else sorted(median + reach for reach in reaches)
 
 
 def interval_of(value, edges):
@@ -34,7 +46,9 @@ def scores_of(a, b, columns, scores="joint", bins=None):
     for column in columns:
         values = [value_of(cell) for table in (a, b) for cell in table[column]]
         if edges := (bins or {}).get(column):
-            edges = deciles(values) if edges == "auto" else [Fraction(edge) for edge in edges.split(",")]
+            edges = (
+                automatic_edges(values) if edges == "auto" else [Fraction(edge) for edge in edges.split(",")]
+            )
             values = [interval_of(value, edges) for value in values]
         if scores == "local":
             values = [(row < len(a), value) for row, value in enumerate(values)]

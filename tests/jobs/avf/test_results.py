@@ -9,7 +9,7 @@ import pytest
 from mpcnode.jobs.avf import JOB, counts
 from mpcnode.jobs.spec import Shape
 from mpcnode.sharefile.format import read_shares, reveal
-from tests.jobs.avf.reference import deciles, kept_of, scores_of
+from tests.jobs.avf.reference import automatic_edges, kept_of, scores_of
 from tests.support.jobs import SHARED_DATA, needs_shared_data, run_both
 
 ENGINES = pytest.mark.parametrize("engine", ["gmw", "yao"])
@@ -195,9 +195,28 @@ def test_bins(tmp_path, engine):
     a, b = random_tables(4)
     bins = {"number": "0,2.5", "size": "auto"}
     sides = check(tmp_path, a, b, bins=bins, drop_lowest=0, output="shares", engine=engine)
-    edges = {"number": [0, 2.5], "size": deciles([*map(int, a["size"]), *map(int, b["size"])])}
+    edges = {
+        "number": [0, 2.5],
+        "size": [*map(float, automatic_edges([*map(int, a["size"]), *map(int, b["size"])]))],
+    }
     assert sides[0].report["bins"] == sides[1].report["bins"] == edges
-    assert any("deciles" in sentence for sentence in sides[0].report["learned"])
+    assert any("quartiles" in sentence for sentence in sides[0].report["learned"])
+
+
+def test_automatic_bins_make_far_values_rare(tmp_path):
+    rng = np.random.default_rng(0)
+    amounts = ["10000000", "-5000", *rng.normal(100, 10, 398).round(2).astype(str)]
+    table = frame(id=list(map(str, range(400))), kind=list("uv" * 200), amount=amounts)
+    first, _ = check(tmp_path, table[:200], table[200:], bins={"amount": "auto"}, drop_lowest="2%")
+    assert read(first.out / "outliers.csv")["amount"][:2].to_list() == amounts[:2]
+
+
+@pytest.mark.parametrize("edges", ["auto", f"{2**62 + 1},{2**62 + 50}"])
+def test_bins_of_large_integers_are_exact(tmp_path, edges):
+    offsets = [0, 99, *[40, 41, 42, 43] * 10]
+    table = frame(id=list(map(str, range(42))), x=[str(2**62 + offset) for offset in offsets])
+    first, _ = check(tmp_path, table[:20], table[20:], bins={"x": edges}, threshold=2)
+    assert read(first.out / "outliers.csv")["id"].to_list() == ["0", "1"]
 
 
 def test_a_very_common_value_does_not_swallow_its_neighbours(tmp_path):

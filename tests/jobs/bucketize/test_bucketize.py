@@ -45,7 +45,11 @@ def assert_as_reference(sides, a, b, k, ties, label="bad"):
     columns, rows, edges = bucketize(a, b, k, ties, label)
     table = reveal(sides[0].out, sides[1].out)
     assert sorted(table.columns) == sorted(columns)
-    assert sorted(table.select(columns).rows()) == rows
+    if ties == "split":  # equal values go at random, so each column is compared alone
+        for place, column in enumerate(columns):
+            assert sorted(table[column]) == sorted(row[place] for row in rows)
+    else:
+        assert sorted(table.select(columns).rows()) == rows
     if sides[0].report["options"]["reveal_edges"]:
         for (party, name), expected in edges.items():
             written = json.loads((sides[party == "b"].out / "edges.json").read_text())
@@ -128,20 +132,68 @@ def buckets_in_file_order(tmp_path, cells, k, **options):
         ("1,2,3,4,5,6,7,8", 4, [0, 0, 1, 1, 2, 2, 3, 3]),
         ("1,2,,4", 3, [0, 1, 3, 2]),
         ("0,0,0,0,0,0,0,0,0,1", 4, [1] * 9 + [3]),
-        ("0,1,1,1,1,1,1,1,1,1", 4, [0] + [2] * 9),
-        ("7,7,7,7,7", 4, [2] * 5),
-        ("5,6,7", 10, [1, 4, 8]),
-        ("inf,-337.4791,-0.0,1e18,0,1e+05", 12, [11, 1, 4, 9, 4, 7]),
+        ("0,1,1,1,1,1,1,1,1,1", 4, [0] + [1] * 9),
+        ("7,7,7,7,7", 4, [1] * 5),
+        ("5,6,7", 10, [1, 4, 7]),
+        ("inf,-337.4791,-0.0,1e18,0,1e+05", 12, [10, 1, 4, 9, 4, 7]),
         ("9007199254740993,9007199254740992", 2, [1, 0]),
-        ("b,a,c,c,,d", 3, [2, 1, 0, 0, 3, 2]),
+        ("b,a,c,c,,d", 4, [2, 1, 0, 0, 4, 3]),
+        ("B1,A2,a,A1,,B2,C1", 3, [1, 0, 2, 0, 3, 1, 2]),
+        ("13/01/2024,02/03/2023,NA,1/2/2024 9:30", 4, [1, 0, 4, 2]),
     ],
 )
 def test_known_buckets(tmp_path, cells, k, expected):
     assert buckets_in_file_order(tmp_path, cells.split(","), k) == expected
 
 
-def test_split_ties_go_in_file_order(tmp_path):
-    assert buckets_in_file_order(tmp_path, ["5", "5", "1", "5"], 4, ties="split") == [1, 2, 0, 3]
+def test_split_ties_show_nothing_of_a_file_that_is_sorted_by_label(tmp_path):
+    a = pl.DataFrame({"id": range(2000), "x": 5, "y": 5, "bad": np.arange(2000) // 1000})
+    sides = run(a, a.select("id"), tmp_path, label="bad", buckets=2, ties="split")
+    table = reveal(sides[0].out, sides[1].out)
+    assert table["a.x"].sum() == 1000
+    for other in ("a.bad", "a.y"):  # six standard deviations
+        assert abs((table["a.x"] == table[other]).mean() - 0.5) < 0.067
+
+
+def test_whether_the_one_largest_row_matched_moves_no_other(tmp_path):
+    a = pl.DataFrame({"id": range(201), "x": [0] * 25 + [1] * 175 + [2]})
+    with_it, without = (
+        sorted(reveal(*(side.out for side in run(a, a.select("id").head(rows), tmp_path)))["a.x"])
+        for rows in (201, 200)
+    )
+    assert with_it == [*without, 9]
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "expected"),
+    [
+        ("-999.0,1,-888,,2,refused", {"special": "x=-888,-999,refused"}, [5, 0, 4, 3, 1, 6]),
+        ("b,-9,a,b", {"special": {"X": [-9]}}, [0, 4, 1, 0]),
+        ("17,18,,65,64.9,-1", {"bins": "x=18,65", "special": "x=-1"}, [0, 1, 3, 2, 1, 4]),
+        ("7,0,0,0,7.0,-2", {"bins": "x=values"}, [2, 1, 1, 1, 2, 0]),
+        ("2023-12-31 23:59,2024-01-01", {"bins": "x=2024-01-01"}, [0, 1]),
+        (f"{2**60},{2**60 + 1}", {"bins": f"x={2**60 + 1}"}, [0, 1]),
+    ],
+)
+def test_special_values_and_own_edges(tmp_path, cells, options, expected):
+    assert buckets_in_file_order(tmp_path, cells.split(","), 3, **options) == expected
+
+
+def test_the_peer_learns_only_the_most_special_values(tmp_path):
+    a, b = random_pair(2, 60, 60, 0.5)
+    choices = [{"special": "tied=1,2,3"}, {"special": ["gappy=0,4,77", "kind=z"], "bins": "spread=0"}]
+    first, second = (run(a, b, tmp_path, buckets=7, **options) for options in choices)
+    assert first[0].traffic == second[0].traffic
+    shares = read_shares(second[1].out / "buckets.shares")
+    assert shares.public["special"] == 3 and {column.bits for column in shares.columns} == {4}
+    assert "'gappy' has no '77'" in second[0].report["notices"][0]
+
+
+def test_the_split_column_is_carried_along(tmp_path):
+    a = pl.DataFrame({"id": range(3), "late": [1, 1, 0], "bad": ["Bad", "good", "good"]})
+    sides = run(a.select("id"), a, tmp_path, peer_label="bad", peer_positive="bad", peer_split="late")
+    assert sorted(reveal(sides[0].out, sides[1].out)["b.bad", "b.late"].rows()) == [(0, 0), (0, 1), (1, 1)]
+    assert read_shares(sides[0].out / "buckets.shares").public["split"] == "b.late"
 
 
 def test_values_of_unmatched_rows_change_nothing(tmp_path):
@@ -213,22 +265,6 @@ def test_the_owner_keeps_its_categories(tmp_path):
         "kind": ["c", "a", "b"]
     }
     assert [path.name for path in sides[1].out.iterdir()] == ["buckets.shares"]
-
-
-def test_an_owner_is_told_of_text_that_mostly_lands_in_the_last_bucket(tmp_path):
-    days = [f"2024-01-{day:02}" for day in range(1, 31)]
-    a = pl.DataFrame({"id": range(30), "day": days, "town": ["Ayr"] * 18 + list("bcdefghijklm")})
-    first, second = run(a, a.select("id"), tmp_path)
-    (notice,) = first.report["notices"]
-    assert "'day' is text with 30 different values" in notice
-    assert not second.report["notices"]
-
-
-@pytest.mark.parametrize("cells", [["0", "2"], ["0", None], ["0", "yes"], ["no", "yes"]])
-def test_a_label_must_be_0_or_1(tmp_path, cells):
-    a = pl.DataFrame({"id": ["x", "y"], "bad": cells})
-    with pytest.raises(InputError, match=r"row \d"):
-        run(a, a, tmp_path, label="bad")
 
 
 def test_only_one_side_gives_the_label(tmp_path):

@@ -11,7 +11,7 @@ from tests.jobs.credit.reference import subtotal
 from tests.support.jobs import run_both
 
 
-def tables(seed, rows, common, channels=("web", "shop", "app", "phone", "post")):
+def tables(seed, rows, common, channels=("web", "shop", "app", "phone")):
     rng = np.random.default_rng(seed)
     count = 2 * rows - common
     risk = rng.standard_normal(count)
@@ -78,7 +78,7 @@ def test_training_rows_fall_into_the_buckets_they_were_trained_in(tmp_path, trai
     a, _ = score(*tables(0, 1000, 800), halves, tmp_path)
     assert scores_of(a)["score"].sort().to_list() == pytest.approx(expected, abs=1e-9)
     assert json.loads(halves[1].read_text())["intercept"] == 0
-    assert sides[1].report["charts"][1]["labels"][-2:] == ["all others", "missing"]
+    assert sides[1].report["charts"][1]["labels"][-1] == "missing"
 
 
 def test_traffic_shows_neither_matches_nor_repeats(tmp_path, halves):

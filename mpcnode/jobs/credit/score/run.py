@@ -31,13 +31,15 @@ class Applicants:
     ids: pl.DataFrame  # as typed
     keys: pl.Series
     subtotals: Array
+    source_runs: dict[str, str]  # by job
 
 
 def prepare(source: Source, options: ScoreOptions) -> Prepared[Applicants]:
     model = read_model(source.files["model"], options.model)
     whole = read_table(source.path, source.name, options.encoding, expect=options.id, decimal=options.decimal)
     table, keys = whole.distinct(options.id, options.ignore_case, options.duplicates, options.id_as)
-    applicants = Applicants(table.cells[table.find(options.id)], keys, model.subtotals(table))
+    source_runs = model.source_runs | {"train-scorecard": model.run_id}
+    applicants = Applicants(table.cells[table.find(options.id)], keys, model.subtotals(table), source_runs)
     # The row count is the file's, so that the peer cannot tell that any id was repeated.
     shape = Shape(
         rows=whole.rows,
@@ -68,8 +70,9 @@ def run_scoring(run: Run[ScoreOptions], applicants: Applicants) -> dict[str, Any
     items = id_blocks(party, applicants.keys)
     matches = psi(party, receiver, items, sizes, "subtotals", payload=payload, payload_width=SUBTOTAL_BITS)
     run.hang_up()  # writing takes longer the more rows match
+    findings = {"source_runs": applicants.source_runs}
     if party.index != receiver:
-        return {}
+        return findings
 
     party.stage("Writing scores", 0.9)
     order = np.argsort(matches.rows)
@@ -81,7 +84,7 @@ def run_scoring(run: Run[ScoreOptions], applicants: Applicants) -> dict[str, Any
             name += "_"
         result = result.with_columns(pl.Series(name, values))
     write_csv(result, run.out / "scores.csv")
-    return {"matches": len(rows), "charts": [_histogram(scores)] if len(rows) else []}
+    return findings | {"matches": len(rows), "charts": [_histogram(scores)] if len(rows) else []}
 
 
 def _histogram(scores: Array) -> dict[str, Any]:

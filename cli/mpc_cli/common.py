@@ -1,10 +1,27 @@
 """Flags that several commands share."""
 
 import os
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import click
+
+
+class Command(click.Command):
+    """click would keep the last of two values, and drop the first in silence."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        _, _, typed = self.make_parser(ctx).parse_args(list(args))
+        for option, times in Counter(typed).items():
+            if times > 1 and isinstance(option, click.Option) and not (option.multiple or option.is_flag):
+                raise click.UsageError(f"{option.opts[-1]} takes one value, and is given {times} times.", ctx)
+        return super().parse_args(ctx, args)
+
+
+class Group(click.Group):
+    command_class = Command
+    group_class = type
 
 
 class _UserPath(click.Path):

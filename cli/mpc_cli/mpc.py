@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from mpc_cli.common import PATH, SETTINGS, force_flag, home_flag, json_flag
+from mpc_cli.common import PATH, SETTINGS, Group, force_flag, home_flag, json_flag
 from mpc_cli.display import aligned, show, show_json, show_section, tell
 from mpc_cli.failures import run_command
 from mpcnode.errors import InputError, PeerLostError
@@ -28,7 +28,7 @@ Exit status: 0 done, 2 bad input or options, 3 the peer refused or disagrees,
 4 the peer is unreachable or was lost, 1 anything else."""
 
 
-class _Commands(click.Group):
+class _Commands(Group):
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         if args[0] == "run":
             self.add_command(importlib.import_module("mpc_cli.run").run)

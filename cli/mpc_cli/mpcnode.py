@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from mpc_cli.common import PATH, SETTINGS, home_flag
+from mpc_cli.common import PATH, SETTINGS, Group, home_flag
 from mpc_cli.display import show, tell
 from mpc_cli.failures import run_command
 from mpcnode.node.access import find_home
@@ -24,7 +24,7 @@ Example, where only the bank opens a port:
   mpcnode serve --home A    # and likewise B"""
 
 
-@click.group(context_settings=SETTINGS, epilog=_EXAMPLE)
+@click.group(cls=Group, context_settings=SETTINGS, epilog=_EXAMPLE)
 @click.version_option(VERSION)
 def mpcnode() -> None:
     """Set up and run your organisation's node. Analysts then use `mpc`."""

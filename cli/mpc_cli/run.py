@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from mpc_cli.common import PATH, force_flag, home_flag, json_flag
+from mpc_cli.common import PATH, Command, force_flag, home_flag, json_flag
 from mpc_cli.display import show_json
 from mpc_cli.flags import command_for_peer, given, job_flags, twin_flags
 from mpc_cli.progress import RunDisplay
@@ -85,7 +85,7 @@ class JobCommands(click.Group):
         return command
 
 
-class _JobCommand(click.Command):
+class _JobCommand(Command):
     sections: dict[str, Sequence[click.Parameter]]
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -3,6 +3,7 @@
 import io
 import sys
 from collections.abc import Mapping
+from datetime import timezone
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
@@ -37,9 +38,17 @@ def to_polars(table: Any) -> pl.DataFrame:
         kind = values.dtype.categories.dtype if values.dtype == "category" else values.dtype
         if isinstance(kind, pandas.PeriodDtype | pandas.IntervalDtype):
             values = values.astype("string")  # Arrow would give the numbers behind them
+        if isinstance(kind, pandas.DatetimeTZDtype) and isinstance(kind.tz, timezone):
+            values = pandas.Series(values).astype(kind).dt.tz_convert("UTC")  # polars knows only named zones
         try:
             columns[name] = pl.from_pandas(values)
-        except (ValueError, TypeError, OverflowError, NotImplementedError) as error:
+        except (
+            ValueError,
+            TypeError,
+            OverflowError,
+            NotImplementedError,
+            pl.exceptions.PolarsError,
+        ) as error:
             raise InputError(
                 f"Column {quoted(name)} of the data frame cannot be used ({error}). "
                 'Give it one plain type, as with .astype("string").'

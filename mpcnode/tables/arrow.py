@@ -25,6 +25,12 @@ def to_series(name: str, column: str, chunks: Any) -> pl.Series:
     return _plain(name, column, chunks.combine_chunks()).alias(column)
 
 
+def _with_named_zone(array: Any) -> Any:
+    """Times at an offset such as +05:30 become the same moments in UTC: polars knows only named zones."""
+    is_offset = pa.types.is_timestamp(array.type) and (array.type.tz or "").startswith(("+", "-"))
+    return array.cast(pa.timestamp(array.type.unit, "UTC")) if is_offset else array
+
+
 def _plain(name: str, column: str, array: Any) -> pl.Series:
     if pa.types.is_dictionary(array.type):  # a polars Categorical would keep the values in a global table
         return _plain(name, column, array.dictionary).gather(pl.Series(array.indices))
@@ -51,7 +57,7 @@ def _convert(array: Any) -> pl.Series:
         return pl.Series(array.storage)
     if pa.types.is_float16(kind):
         return pl.Series(array.cast(pa.float32()))
-    return pl.Series(array.cast(pa.string()) if pa.types.is_decimal256(kind) else array)
+    return pl.Series(array.cast(pa.string()) if pa.types.is_decimal256(kind) else _with_named_zone(array))
 
 
 def _is_endless(times: pl.Series) -> bool:

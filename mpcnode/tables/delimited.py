@@ -160,13 +160,23 @@ def _requote(layout: _Layout, block: bytes, rows_before: int) -> bytes:
     def requoted(cell: re.Match[bytes]) -> bytes:
         if cell[1]:
             return cell[1]
-        if cell[0].startswith(b'"') and cell[0].count(b'"') % 2:
-            row = rows_before + len(block[: cell.start() + 1].splitlines())
-            raise InputError(
-                f"{layout.name}, row {row}: the quotation mark that opens {quoted(cell[0].decode())} "
-                "is not closed at the end of a cell. Close or remove it."
+        text = cell[0].decode()
+        is_unclosed = text.startswith('"') and text.count('"') % 2
+        evidence = block[cell.start() :].splitlines()[0] if is_unclosed else cell[0]
+        if b'\\"' in evidence and '"' in (text.strip()[0], text.strip()[-1]):
+            cause = (
+                f"{quoted(evidence.decode())} has a backslash before a quotation mark, where CSV doubles the mark. "
+                "Export the table again with doubled quotation marks, or as Parquet."
             )
-        return b'"' + cell[0].replace(b'"', b'""') + b'"'
+        elif is_unclosed:
+            cause = (
+                f"the quotation mark that opens {quoted(text)} is not closed at the end of a cell. "
+                "Close or remove it."
+            )
+        else:
+            return b'"' + cell[0].replace(b'"', b'""') + b'"'
+        row = rows_before + len(block[: cell.start() + 1].splitlines())
+        raise InputError(f"{layout.name}, row {row}: {cause}")
 
     return re.sub(cells.encode(), requoted, block)
 

@@ -108,4 +108,7 @@ def _in_full(text: pl.Series, numbers: pl.Series) -> pl.Series:
     """fastexcel rounds fractions, makes up the last digits of large numbers, and pads dates and times."""
     is_wrong = (text.cast(pl.Float64, strict=False) != numbers) | (numbers.abs() >= EXACT_FLOATS)
     text = as_text(numbers).str.strip_suffix(".0").zip_with(is_wrong.fill_null(False), text)
-    return text.str.replace(r"^1899-12-31 (\d\d:)|^(\d{4}-\d\d-\d\d) 00:00:00$", "${1}${2}")
+    # A time is a fraction of the workbook's first day, in 1899 or in 1904.
+    is_time = text.str.contains(r"^(1899-12-31|1904-01-01) \d\d:")
+    text = text.str.slice(len("1904-01-01 ")).zip_with(is_time.fill_null(False), text)
+    return text.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "${1}")

@@ -184,3 +184,13 @@ def test_help_imports_nothing_slow(words, unwanted):
     imports = run(sys.executable, "-X", "importtime", "-c", script, *words).stderr.split()
     assert "click" in imports
     assert not unwanted & set(imports)
+
+
+@pytest.mark.parametrize("flag", ["--input", "--peer-input", "--peer", "--out", "--result-to", "--engine"])
+def test_a_flag_that_takes_one_value_is_refused_twice(mpc, flag):
+    assert f"{flag} takes one value" in mpc(*TRIAL, flag, "a", f"{flag}=b", status=2).stderr
+
+
+def test_the_other_commands_refuse_a_second_value_too(mpc):
+    assert "--out takes one value" in mpc("sample", "psi", "--out", "x", "--out", "y", status=2).stderr
+    assert "--home takes one value" in run("mpcnode", "serve", "--home", "x", "--home", "y", status=2).stderr

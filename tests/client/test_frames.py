@@ -1,6 +1,7 @@
+import pandas as pd
 import polars as pl
 
-from mpcnode.client.frames import read_result
+from mpcnode.client.frames import read_result, to_polars
 
 
 def test_a_jobs_column_keeps_its_type_beside_the_users_of_the_same_name(tmp_path):
@@ -16,3 +17,8 @@ def test_a_folders_name_is_not_a_pattern(tmp_path):
         (tmp_path / name).mkdir()
         (tmp_path / name / "clean.csv").write_text(f"folder\n{name}\n")
     assert read_result(tmp_path / "run[1]" / "clean.csv", {}, (...,)).item() == "run[1]"
+
+
+def test_times_at_an_offset_keep_their_moment():
+    frame = to_polars(pd.DataFrame({"at": pd.to_datetime(["2024-01-31 10:00+05:30"])}))
+    assert frame["at"][0].isoformat() == "2024-01-31T04:30:00+00:00"

@@ -176,3 +176,13 @@ def test_batches_hold_the_cells_that_were_written(tmp_path_factory, rows, separa
         batches = list(read_batches(path, "a", expect=["id"]))
     assert pl.concat(batch.cells for batch in batches).fill_null("").rows() == list(map(tuple, rows))
     assert [row for batch in batches for row in batch.row_numbers] == list(range(2, len(rows) + 2))
+
+
+@pytest.mark.parametrize("cell", [r'"say \"hi\""', r'"5\" disk"', r'"5\""', r'"a\",\"b"', r'"a, \"b\""'])
+def test_backslashes_before_quotation_marks_are_named(read, cell):
+    with pytest.raises(InputError, match=r"row 2: .*backslash"):
+        read(f"id,x\n1,{cell}\n2,{cell}\n")
+
+
+def test_a_quoted_cell_may_end_in_a_backslash(read):
+    assert read('id,x\n1,"C:\\"\n2,5" disk\n').text("x").to_list() == ["C:\\", '5" disk']

@@ -27,9 +27,9 @@ def parquet(frame):
     return file.getvalue()
 
 
-def workbook(*sheets, corner=(0, 0), far_cell=None):
+def workbook(*sheets, corner=(0, 0), far_cell=None, **options):
     file = io.BytesIO()
-    with xlsxwriter.Workbook(file, {"default_date_format": "yyyy-mm-dd"}) as book:
+    with xlsxwriter.Workbook(file, {"default_date_format": "yyyy-mm-dd", **options}) as book:
         book.set_properties({"created": datetime(2024, 1, 1)})
         for rows in sheets:
             sheet = book.add_worksheet()
@@ -91,6 +91,7 @@ def test_parquet_values_read_as_in_a_csv(read):
         (pa.array([1.5]).cast(pa.float16()), {}, "1.5"),
         ([time(8, 30, 0, 250_000)], {}, "08:30:00.250"),
         ([datetime(2024, 1, 31, 8, tzinfo=UTC)], {}, "2024-01-31 08:00:00+00:00"),
+        (pa.array([0], pa.timestamp("ms", "+05:30")), {}, "1970-01-01 00:00:00+00:00"),
         ([datetime(9999, 12, 31)], {"flavor": "spark", "store_schema": False}, "9999-12-31"),
         (["a"], {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"}, "a"),
         (["a"], {"use_dictionary": False, "column_encoding": "DELTA_LENGTH_BYTE_ARRAY"}, "a"),
@@ -156,6 +157,13 @@ def test_parquet_in_batches(tmp_path, monkeypatch, rows):
     assert max(batch.rows for batch in batches) == min(rows, 100)
     assert [key for batch in batches for key in batch.keys(["id"])] == list(map(str, range(rows)))
     assert [row for batch in batches for row in batch.row_numbers] == list(range(1, rows + 1))
+
+
+@pytest.mark.parametrize("date_1904", [False, True])
+def test_times_and_dates_in_both_calendars_of_workbooks(read, date_1904):
+    rows = [["at", "day"], [time(12, 30), date(2024, 1, 31)], [time(0), datetime(2024, 1, 31, 8)]]
+    table = read(workbook(rows, date_1904=date_1904))
+    assert table.cells.rows() == [("12:30:00", "2024-01-31"), ("00:00:00", "2024-01-31 08:00:00")]
 
 
 def test_xlsx_values_read_as_in_a_csv(read):

@@ -1,3 +1,5 @@
+import sys
+
 import polars as pl
 import pytest
 
@@ -24,3 +26,9 @@ def test_a_node_spills_no_cell_outside_its_home(spill_folder):
 def test_a_dry_run_spills_no_cell(spill_folder):
     assert "60,000" in run("mpc", "run", "psi", "--input", "a.csv", "--id", "id", "--dry-run").stdout
     assert not spill_folder.exists()
+
+
+def test_the_same_dry_run_spills_without_the_guard(spill_folder):
+    unguarded = "from mpc_cli.mpc import mpc; mpc()"  # `main` would set the guard
+    run(sys.executable, "-c", unguarded, "run", "psi", "--input", "a.csv", "--id", "id", "--dry-run")
+    assert spill_folder.exists()

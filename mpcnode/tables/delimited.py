@@ -165,7 +165,7 @@ def _requote(layout: _Layout, block: bytes, rows_before: int) -> bytes:
         evidence = block[cell.start() :].splitlines()[0] if is_unclosed else cell[0]
         if b'\\"' in evidence and '"' in (text.strip()[0], text.strip()[-1]):
             cause = (
-                f"{quoted(evidence.decode())} has a backslash before a quotation mark, where CSV doubles the mark. "
+                f"{quoted(evidence.decode())} has a backslash before a quotation mark, which CSV doubles. "
                 "Export the table again with doubled quotation marks, or as Parquet."
             )
         elif is_unclosed:

@@ -101,11 +101,24 @@ def sigmoid(a: Bits, fraction: int) -> Bits:
 
     It comes from a table of steps, for the middle of the step that holds a. Cost: about 200.
     """
+    return _by_step(a, fraction, _chances_below_half(), CHANCE_FRACTION) ^ ~a[-1]
+
+
+def sigmoid_slope(a: Bits, fraction: int, places: int) -> Bits:
+    """p·(1 - p) for p = sigmoid(a), unsigned and never 0. Cost: about 10, in a circuit that has p too."""
+    chances = [chance / 2**CHANCE_FRACTION for chance in _chances_below_half()]
+    table = [max(1, round(p * (1 - p) * 2**places)) ^ 1 for p in chances]
+    return _by_step(a, fraction, table, places - 1) ^ 1
+
+
+def _chances_below_half() -> list[int]:
     middles = ((step + 0.5) / 2**_SIGMOID_FRACTION for step in itertools.count())
-    table = list(itertools.takewhile(bool, (round(2**CHANCE_FRACTION / (1 + math.exp(x))) for x in middles)))
-    # The steps mirror each other about 0, so flipping bits stands in for both negations.
-    sign = a[-1]
-    size = a[fraction - _SIGMOID_FRACTION : -1] ^ sign
+    return list(itertools.takewhile(bool, (round(2**CHANCE_FRACTION / (1 + math.exp(x))) for x in middles)))
+
+
+def _by_step(a: Bits, fraction: int, table: list[int], width: int) -> Bits:
+    """The entry for the size of a, and 0 past the table's end."""
+    # The steps mirror each other about 0, so flipping bits stands in for negation.
+    size = a[fraction - _SIGMOID_FRACTION : -1] ^ a[-1]
     index_width = (len(table) - 1).bit_length()
-    below_half = look_up(size[:index_width], table, CHANCE_FRACTION) & ~any_of(size[index_width:])
-    return below_half ^ ~sign
+    return look_up(size[:index_width], table, width) & ~any_of(size[index_width:])

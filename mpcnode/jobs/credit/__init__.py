@@ -2,15 +2,17 @@
 
 from typing import Annotated
 
-from pydantic import Field, field_validator
+from pydantic import BaseModel, Field, field_validator
 
-from mpcnode.jobs.options import JobOptions, Names
-from mpcnode.jobs.spec import Disclosure, Shape
+from mpcnode.jobs.bucketize import MAX_SPECIAL
+from mpcnode.jobs.noise_options import NoiseOptions
+from mpcnode.jobs.options import Names
+from mpcnode.jobs.spec import Disclosure
 
 MASKED = Disclosure("masked values", "numbers that are hidden under fresh random masks", is_noise=True)
 
 
-class SharedBucketOptions(JobOptions):
+class SharedBucketOptions(NoiseOptions):
     """For jobs that read buckets.shares."""
 
     use: Annotated[Names | None, Field(description="The features, as PARTY.COLUMN; all by default.")] = None
@@ -25,9 +27,18 @@ class SharedBucketOptions(JobOptions):
         return names and tuple(sorted(names))
 
 
-def size_of(shape: Shape) -> int:
-    """The buckets of a feature, counting the one for missing values."""
-    return int(str(shape.public["buckets"])) + 1
+class BucketFacts(BaseModel):
+    """The `public` of buckets.shares, and of its shape."""
+
+    buckets: int = Field(ge=2, le=256)
+    label: str | None = None
+    special: int = Field(0, ge=0, le=MAX_SPECIAL)  # the most that any column has
+    split: str | None = None  # a 0/1 column that is no feature
+
+    @property
+    def size(self) -> int:
+        """The buckets of a feature: the ranked ones, one for missing values, and the special ones."""
+        return self.buckets + 1 + self.special
 
 
 def owner_of(feature: str) -> str:

@@ -1,15 +1,17 @@
 """buckets.shares as an input: the checks on one file, and on the pair."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import ValidationError
 
 from mpcnode.arrays import Array, Flags
 from mpcnode.errors import InputError, RefusedError
 from mpcnode.jobs.bucketize.edges import Edges
-from mpcnode.jobs.credit import SharedBucketOptions, column_of, owner_of
+from mpcnode.jobs.credit import BucketFacts, SharedBucketOptions, column_of, owner_of
+from mpcnode.jobs.noise_options import FINGERPRINT
+from mpcnode.jobs.run_noise import fingerprint
 from mpcnode.jobs.spec import Prepared, Run, Shape, Source
 from mpcnode.sharefile.format import NumberShares, read_shares
 from mpcnode.tables.header import find_column
@@ -23,7 +25,7 @@ class SharedRows:
     member: Flags
     label: Flags
     buckets: Array  # (features, rows)
-    size: int  # the buckets of a feature; the last is for missing values
+    size: int  # the buckets of a feature
 
     def __len__(self) -> int:
         return len(self.member)
@@ -40,25 +42,25 @@ class SharedRows:
 @dataclass(frozen=True)
 class BucketFile:
     name: str
+    run_id: str  # of psi-bucketize
+    holder: str
+    facts: BucketFacts
     rows: SharedRows
     features: list[str]  # as PARTY.COLUMN
     label: str
     edges: Edges | None  # if the buckets were made with --reveal-edges
+    noise_key: bytes | None = field(repr=False)
+    notices: list[str] = field(default_factory=list)
 
     def places_of(self, owner: str) -> Array:
         return np.flatnonzero([owner_of(feature) == owner for feature in self.features])
 
 
-class _Facts(BaseModel):
-    buckets: int = Field(ge=2, le=256)
-    label: str | None = None
-
-
-def prepare(source: Source, options: SharedBucketOptions) -> Prepared[BucketFile]:
+def prepare(job: str, source: Source, options: SharedBucketOptions) -> Prepared[BucketFile]:
     table, name = read_shares(source.path, source.name), printable(source.name)
     wrong_kind = InputError(f"{name} does not hold shared buckets. Use buckets.shares from psi-bucketize.")
     try:
-        facts = _Facts.model_validate(table.public)
+        facts = BucketFacts.model_validate(table.public)
         edges = Edges.model_validate(table.own) if table.own else None
     except ValidationError:
         raise wrong_kind from None
@@ -70,19 +72,25 @@ def prepare(source: Source, options: SharedBucketOptions) -> Prepared[BucketFile
     if facts.label not in columns or not set(map(owner_of, columns)) <= set(table.parties):
         raise wrong_kind
     label = (columns.pop(facts.label) & 1).astype(np.uint8)
+    if facts.split is not None:
+        columns.pop(facts.split, None)
     own = [column_of(feature) for feature in columns if owner_of(feature) == table.party]
     if edges and (edges.buckets, list(edges.features)) != (facts.buckets, own):
         raise wrong_kind
 
     features = _choose(name, list(columns), options.use)
-    rows = SharedRows(table.member, label, np.stack([columns[f] for f in features]), facts.buckets + 1)
+    rows = SharedRows(table.member, label, np.stack([columns[f] for f in features]), facts.size)
     public = {"source_run": table.run_id, "holder": table.party} | facts.model_dump()
+    public[FINGERPRINT] = fingerprint(job, options, table.noise_key)
     lines = [
-        f"{name}: the shares of {quoted(table.party)}, {counted(table.rows, 'row')}",
+        f"{name}: the shares of {quoted(table.party)}, {counted(table.rows, 'row')} with padding",
         f"label {quoted(facts.label)}; {facts.buckets} buckets of {listed(features)}",
     ]
     shape = Shape(rows=table.rows, columns=tuple(features), public=public)
-    return Prepared(BucketFile(name, rows, features, facts.label, edges), shape, describe=lambda: lines)
+    file = BucketFile(
+        name, table.run_id, table.party, facts, rows, features, facts.label, edges, table.noise_key
+    )
+    return Prepared(file, shape, file.notices, lambda: lines)
 
 
 def _choose(name: str, features: list[str], use: tuple[str, ...] | None) -> list[str]:
@@ -97,7 +105,7 @@ def _choose(name: str, features: list[str], use: tuple[str, ...] | None) -> list
 def check_pair(run: Run[Any], file: BucketFile) -> None:
     """Refuse two files that are not the two sides of one table."""
     check_origin(run, file.name, "shares", "psi-bucketize")
-    mine, theirs = (shape.model_dump(exclude={"public": {"holder"}}) for shape in run.shapes)
+    mine, theirs = (shape.model_dump(exclude={"public": {"holder", FINGERPRINT}}) for shape in run.shapes)
     if mine != theirs or not set(map(owner_of, [*file.features, file.label])) <= set(run.names):
         raise RefusedError(
             "The two share files describe different tables. Use them as psi-bucketize wrote them."

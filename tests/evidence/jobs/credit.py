@@ -1,12 +1,13 @@
 from tests.evidence.mode import Mode, other_tables
 
 COLUMNS = {"woe-iv": {}, "train-scorecard": {}, "score": {"id": "id"}}
-LOW_THRESHOLDS = {"mpcnode.jobs.credit.figures._SLAB_ENTRIES": 100}
+LOW_THRESHOLDS = {"mpcnode.jobs.credit.counts._SLAB_ENTRIES": 100}
 
 MODES = [
     Mode("woe-iv", in_lanes=True),
     Mode("woe-iv", {"reveal_woe": True, "result_to": "b"}),
-    Mode("train-scorecard"),
+    Mode("woe-iv", {"exact": True}),
+    Mode("train-scorecard", {"exact": True}),
     Mode("train-scorecard", {"holdout": "30%"}),
     Mode("score", {"result_to": "a"}, in_lanes=True),
 ]
@@ -14,6 +15,8 @@ MODES = [
 OPENERS = {
     "buckets.__init__": ["masked values"],
     "buckets.sums": ["masked values"],
+    "run.rate_features": ["iv_error"],
+    "run._lacks_a_class": ["noisy weights", "noisy quality"],
     "figures.open_decimals": ["iv", "woe", "weight", "intercept", "quality"],
 }
 
@@ -32,4 +35,4 @@ def inputs_of_the_same_shape(mode):
 
 def run_earlier(folder):
     earlier = {"buckets": Mode("psi-bucketize", {"reveal_edges": True}).run(folder, {})}
-    return earlier | {"model": Mode("train-scorecard").run(folder, earlier)}
+    return earlier | {"model": Mode("train-scorecard", {"exact": True}).run(folder, earlier)}

@@ -10,7 +10,7 @@ import polars as pl
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score, roc_curve
 
-from mpcnode.sharefile.format import NumberShares, ShareTable, reveal, write_shares
+from mpcnode.sharefile.format import NumberShares, ShareTable, read_shares, write_shares
 from tests.support.jobs import SHARED_DATA, run_both
 
 
@@ -21,12 +21,13 @@ class Plain:
     k: int
     files: list = field(default_factory=list)
 
-    def share(self, folder, rows=None, label="a.bad", run_id="run-1", names=("a", "b")):
+    def share(self, folder, rows=None, label="a.bad", run_id="run-1", names=("a", "b"), **public):
         """Write both share files, with the members first and zeros up to `rows`."""
         rng, folder = np.random.default_rng(0), Path(tempfile.mkdtemp(dir=folder))
         rows = len(self.label) if rows is None else rows
         plain = {"member": np.ones(len(self.label)), **self.buckets} | ({label: self.label} if label else {})
-        widths = {name: self.k.bit_length() if name in self.buckets else 1 for name in plain}
+        bits = (self.k + public.get("special", 0)).bit_length()
+        widths = {name: bits if name in self.buckets else 1 for name in plain}
         masks = {name: rng.integers(2**width, size=rows, dtype=np.uint16) for name, width in widths.items()}
         self.files = [folder / f"{name}.shares" for name in names]
         for index, path in enumerate(self.files):
@@ -36,7 +37,7 @@ class Plain:
             }
             member = shares.pop("member").astype(np.uint8)
             columns = [NumberShares(name, values, widths[name]) for name, values in shares.items()]
-            public = {"buckets": self.k, "label": label}
+            public |= {"buckets": self.k, "label": label}
             write_shares(
                 ShareTable(run_id, "psi-bucketize", names[index], names, member, columns, public), path
             )
@@ -62,8 +63,8 @@ class Plain:
 
     def weights(self, sides):
         """The weights of both scorecard.csv files, in the order of `one_hot`."""
-        card = pl.concat([pl.read_csv(side.out / "scorecard.csv") for side in sides], how="vertical_relaxed")
-        weights = {(feature, bucket): weight for feature, bucket, weight in card.rows()}
+        card = [row for side in sides for row in pl.read_csv(side.out / "scorecard.csv").rows()]
+        weights = {(feature, bucket): weight for feature, bucket, weight in card}
         return np.array([weights[feature, b] for feature in self.buckets for b in range(self.k + 1)])
 
 
@@ -81,9 +82,16 @@ def customers(members, features=4, k=5, offset=-1.5, noise=1.0, seed=0):
 def credit_default(folder):
     data = SHARED_DATA / "credit" / "default"
     a, b = run_both("psi-bucketize", data / "a.csv", data / "b.csv", folder, id="id", label="bad")
-    table = reveal(a.out, b.out)
-    buckets = {column.name: column.to_numpy() for column in table.drop("a.bad")}
-    return Plain(buckets, table["a.bad"].to_numpy(), 10, [side.out / "buckets.shares" for side in (a, b)])
+    return opened([side.out / "buckets.shares" for side in (a, b)])
+
+
+def opened(files, label="a.bad"):
+    """The members of two share files, in the files' order."""
+    a, b = map(read_shares, files)
+    is_member = a.member != b.member
+    buckets = {x.name: (x.values ^ b.column(x.name).values)[is_member].astype(int) for x in a.columns}
+    labels = buckets.pop(label)
+    return Plain(buckets, labels, a.public["buckets"], files)
 
 
 def auc_and_ks(label, scores):

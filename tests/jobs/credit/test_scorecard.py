@@ -11,6 +11,7 @@ from mpcnode.jobs.credit.scorecard.centre import centre
 from mpcnode.jobs.credit.scorecard.holdout import is_held_out
 from mpcnode.jobs.credit.shares import SharedRows
 from mpcnode.jobs.spec import Source
+from mpcnode.noise.accounting import noise_multiplier
 from tests.jobs.credit.reference import Plain, auc_and_ks, credit_default, customers
 from tests.support.jobs import needs_shared_data, run_both
 from tests.support.parties import run_parties
@@ -24,7 +25,7 @@ def few_passes(monkeypatch):
 
 
 def train(plain, folder, **options):
-    return run_both("train-scorecard", *plain.files, folder, **options)
+    return run_both("train-scorecard", *plain.files, folder, exact=True, **options)
 
 
 def auc_gap(plain, sides):
@@ -36,7 +37,7 @@ def auc_gap(plain, sides):
 def test_weights_and_holdout_figures_match_the_plaintext(tmp_path):
     plain = customers(1500).share(tmp_path, rows=2000)
     a, b = train(plain, tmp_path, holdout="30%")
-    options = ScorecardOptions(holdout=0.3)
+    options = ScorecardOptions(holdout=0.3, exact=True)
     shape = scorecard.JOB.prepare(Source(plain.files[0], "a", tmp_path, {}), options).shape
     sent = a.report["bytes_sent"] + a.report["bytes_received"]
     assert scorecard.traffic(options, shape, shape) == pytest.approx(sent, rel=0.2)
@@ -143,9 +144,19 @@ def test_a_table_without_rows(tmp_path, few_passes):
 
 def test_limits(tmp_path):
     largest = SharedRows(np.broadcast_to(0, fit.MAX_ROWS), None, np.empty((fit.MAX_FEATURES, 0)), 257)
-    assert fit.Rings.of(largest).curvature <= 64
+    for sigma in 0, 1.644 * 301**0.5, noise_multiplier(0.01) * 301**0.5:
+        rings = fit.Rings.of(largest, sigma)
+        assert rings.curvature <= 64 and rings.tally <= 40
     with pytest.raises(InputError, match=r"at most 300 features.*--use"):
         train(customers(2, features=301).share(tmp_path), tmp_path)
+
+
+def test_edges_that_show_no_match_are_an_error(tmp_path):
+    a = pl.DataFrame({"id": ["001", "002"], "x": [1, 2], "bad": [0, 1]})
+    b = pl.DataFrame({"id": ["C1", "C2"], "y": [1, 2]})
+    sides = run_both("psi-bucketize", a, b, tmp_path, id="id", label="bad", reveal_edges=True)
+    with pytest.raises(InputError, match=r"no id matched.*ids in one format"):
+        run_both("train-scorecard", *(side.out / "buckets.shares" for side in sides), tmp_path)
 
 
 def test_holdout_spellings():
@@ -160,6 +171,7 @@ def test_holdout_spellings():
 @needs_shared_data
 def test_the_credit_default_table(tmp_path):
     plain = credit_default(tmp_path)
-    values = dict(pl.read_csv(run_both("woe-iv", *plain.files, tmp_path)[0].out / "iv.csv").rows())
-    assert values == pytest.approx({feature: plain.woe(feature)[2] for feature in plain.buckets}, abs=2e-4)
+    for exact, most in (True, 1e-4), (False, 0.012):
+        ranking = pl.read_csv(run_both("woe-iv", *plain.files, tmp_path, exact=exact)[0].out / "iv.csv")
+        assert np.mean([abs(iv - plain.woe(feature)[2]) for feature, iv, _ in ranking.rows()]) < most
     assert auc_gap(plain, train(plain, tmp_path)) < 0.005

@@ -4,19 +4,22 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from mpcnode.jobs.credit import MASKED, SharedBucketOptions, owner_of, size_of
+from mpcnode.jobs.credit import MASKED, BucketFacts, SharedBucketOptions, owner_of
+from mpcnode.jobs.noise_options import spending
 from mpcnode.jobs.spec import Disclosure, Job, Shape, deferred
 
 _FULL_PASSES = 5
 _FURTHER_PASSES = [80_000 * 8**number // 10**number for number in range(11)]  # the most rows of each
+_FURTHER_NOISY_PASSES = [32_000] * 2  # the stronger penalty makes the fit converge sooner
 
 
-def rows_by_pass(rows: int) -> list[int]:
+def rows_by_pass(rows: int, is_exact: bool) -> list[int]:
     """How many rows, from the top, each pass reads.
 
     The fewer the members, the more passes the fit needs; but members come first, so those passes are short.
     """
-    return [rows] * _FULL_PASSES + [min(rows, most) for most in _FURTHER_PASSES]
+    further = _FURTHER_PASSES if is_exact else _FURTHER_NOISY_PASSES
+    return [rows] * _FULL_PASSES + [min(rows, most) for most in further]
 
 
 def _fraction(value: Any) -> float:
@@ -39,21 +42,32 @@ class ScorecardOptions(SharedBucketOptions):
 
 def disclosures(options: ScorecardOptions, shape: Shape, name: str, peer: str) -> list[Disclosure]:
     # A dry run may not know the names that the file was made under.
-    label_owner = name if owner_of(str(shape.public["label"])) == shape.public["holder"] else peer
+    label = BucketFacts.model_validate(shape.public).label or ""
+    label_owner = name if owner_of(label) == shape.public["holder"] else peer
     weights = (
         "the weight of each bucket of its own features, to three decimals, "
         f"with 0 for a bucket of fewer than {options.min_bucket} rows"
     )
-    shown = [MASKED, Disclosure("weight", weights), Disclosure("intercept", "the intercept", label_owner)]
+    shown = [
+        MASKED,
+        Disclosure("weight", options.qualified(weights)),
+        Disclosure("intercept", options.qualified("the intercept"), label_owner),
+    ]
     if options.holdout:
-        shown.append(Disclosure("quality", "AUC and KS on the held-out rows, to three decimals", label_owner))
+        quality = options.qualified("AUC and KS on the held-out rows, to three decimals")
+        shown.append(Disclosure("quality", quality, label_owner))
+    if not options.exact:
+        shown.append(Disclosure("noisy weights", "whether noise blurs the weights, for lack of matches"))
+    if options.holdout and not options.exact:
+        blurred = "whether the held-out rows are so few that noise blurs AUC and KS"
+        shown.append(Disclosure("noisy quality", blurred, label_owner))
     return shown
 
 
 def traffic(options: ScorecardOptions, shape: Shape, peer_shape: Shape) -> int:
-    size, features = size_of(shape), len(shape.columns)
+    size, features = BucketFacts.model_validate(shape.public).size, len(shape.columns)
     held_out = int(shape.rows * options.holdout)
-    passes = rows_by_pass(shape.rows - held_out)
+    passes = rows_by_pass(shape.rows - held_out, options.exact)
     a_row = features * (3.3 * size + 14) + 450
     return int(
         sum(passes) * a_row
@@ -73,4 +87,5 @@ JOB = Job(
     run=deferred(f"{__name__}.run", "run_training"),
     sample=deferred("mpcnode.jobs.credit.sample", "training_sample"),
     tables={"scorecard.csv": (str, int, float)},
+    spending=spending,
 )

@@ -21,7 +21,8 @@ from mpcnode.jobs.credit.figures import Addends
 def centre(party: Party, weights: Ints, width: int, counts: Ints, is_large: Flags, fewest: int) -> Ints:
     """Move a feature's mean weight to the intercept, unless its small buckets have `fewest` rows in all.
 
-    `weights` ends with the intercept, and each fits `width` bits. `counts` has the shape (features, size).
+    `weights` ends with the intercept, and each fits `width` bits. `counts` has the shape (features, size),
+    and is signed, since it carries noise.
     """
     features, size = counts.shape
     count_bits = size.bit_length() + 1
@@ -38,4 +39,4 @@ def centre(party: Party, weights: Ints, width: int, counts: Ints, is_large: Flag
 def _mean(raised: Addends, large: Addends, hidden_rows: Addends, width: int, fewest: int) -> Bits:
     buckets = add(*large)
     mean = divide(add(*raised), buckets, 0, width)[:width] ^ 1 << (width - 1)
-    return mean & (any_of(buckets) & less_than(add(*hidden_rows), fewest))
+    return mean & (any_of(buckets) & less_than(add(*hidden_rows), fewest, signed=True))

@@ -2,7 +2,8 @@
 
 from pydantic import Field
 
-from mpcnode.jobs.credit import MASKED, SharedBucketOptions, size_of
+from mpcnode.jobs.credit import MASKED, BucketFacts, SharedBucketOptions
+from mpcnode.jobs.noise_options import spending
 from mpcnode.jobs.options import ResultTo
 from mpcnode.jobs.spec import Disclosure, Job, Shape, deferred
 
@@ -13,33 +14,36 @@ class WoeOptions(SharedBucketOptions):
 
 
 def disclosures(options: WoeOptions, shape: Shape, name: str, peer: str) -> list[Disclosure]:
-    shown = [
-        MASKED,
-        Disclosure("iv", "each feature's information value, to four decimals", options.result_to),
-    ]
+    values = options.qualified("each feature's information value, to four decimals")
+    shown = [MASKED, Disclosure("iv", values, options.result_to)]
+    if not options.exact:
+        errors = "the size of each value's error from noise, which hints at the number of matches"
+        shown.append(Disclosure("iv_error", errors, options.result_to))
     if options.reveal_woe:
         what = (
             "the weight of evidence of each bucket of its own features, to three decimals, "
             f"with 0 for a bucket of fewer than {options.min_bucket} rows"
         )
-        shown.append(Disclosure("woe", what))
+        shown.append(Disclosure("woe", options.qualified(what)))
     return shown
 
 
 def traffic(options: WoeOptions, shape: Shape, peer_shape: Shape) -> int:
-    size, features = size_of(shape), len(shape.columns)
+    size, features = BucketFacts.model_validate(shape.public).size, len(shape.columns)
     cell = size + 0.75 * shape.rows.bit_length() + 3
-    return int(6e6 + features * (shape.rows * cell + size * 3000))
+    a_bucket = 3000 if options.exact else 14_000
+    return int(6e6 + features * (shape.rows * cell + size * a_bucket))
 
 
 JOB = Job(
     summary="Rank the features of a shared bucket table by information value.",
     example="mpc run woe-iv --name march --input buckets/buckets.shares --out iv",
     options=WoeOptions,
-    prepare=deferred("mpcnode.jobs.credit.shares", "prepare"),
+    prepare=deferred(f"{__name__}.run", "prepare"),
     disclosures=disclosures,
     traffic=traffic,
     run=deferred(f"{__name__}.run", "run_woe"),
     sample=deferred("mpcnode.jobs.credit.sample", "woe_sample"),
-    tables={"iv.csv": (str, float), "woe.csv": (str, int, float)},
+    tables={"iv.csv": (str, float, float), "woe.csv": (str, int, float)},
+    spending=spending,
 )

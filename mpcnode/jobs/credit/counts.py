@@ -1,0 +1,84 @@
+"""The one place where labels are read: counts by bucket, which get their noise before anything sees them.
+
+One row's label moves one count of positives in each of F features by 1, so the sensitivity is √F. The
+buckets' sizes do not depend on labels. They get as much noise, to blur whether a row matched.
+
+Reveals: the shape. Cost: a `Tally` with one sum, and two samples a bucket.
+"""
+
+import math
+import operator
+from dataclasses import dataclass
+from functools import partial, reduce
+
+import numpy as np
+
+from mpcnode.compute.circuits import add, evaluate, less_than
+from mpcnode.compute.convert import addends, widen
+from mpcnode.compute.lanes import run_lanes
+from mpcnode.compute.party import Party
+from mpcnode.compute.shares import Bits, Ints
+from mpcnode.jobs.credit.figures import Addends
+from mpcnode.jobs.credit.shares import SharedRows
+from mpcnode.noise.release import Noise
+from mpcnode.protocols.buckets import Tally, slabs
+
+_SLAB_ENTRIES = 6_000_000
+_SIGMAS_OF_A_BUCKET = 3  # noise takes one empty bucket in 700 past this
+
+
+@dataclass(frozen=True)
+class Counts:
+    """For each feature's buckets in turn. They are signed, in a ring that holds any feature's sums."""
+
+    positives: Ints  # the members with label 1
+    sizes: Ints  # all members
+    sigma: float  # of the noise in each; 0 if they are exact
+
+    @property
+    def negatives(self) -> Ints:
+        return self.sizes - self.positives
+
+    def fewest_rows(self, min_bucket: int = 0) -> int:
+        """The size from which a bucket counts. A smaller one could be an empty one with its noise."""
+        return max(1, min_bucket, math.ceil(_SIGMAS_OF_A_BUCKET * self.sigma))
+
+    def is_large(self, party: Party, min_bucket: int = 0) -> Bits:
+        return evaluate(party, is_at_least, addends(party, self.sizes), self.fewest_rows(min_bucket))
+
+
+def count_labels(
+    party: Party, rows: SharedRows, noise: Noise, figure: str, with_totals: bool = False
+) -> Counts:
+    """`with_totals` appends the counts over all members, which cost as much privacy as one more feature."""
+    sensitivity = math.sqrt(len(rows.buckets) + with_totals)
+    largest = max(1, len(rows)) + 2 * rows.size * noise.largest(sensitivity)
+    exact = _count(party, rows, largest.bit_length() + 1)
+    values = exact.reshape(2, -1)
+    if with_totals:
+        values = Ints.concatenate([values, exact[:, :1].sum(axis=2)], axis=1)
+    noisy = noise.add(party, figure, values, sensitivity)
+    return Counts(noisy[0], noisy[1], noise.sigma(sensitivity))
+
+
+def is_at_least(count: Addends, fewest: int) -> Bits:
+    return ~less_than(add(*count), fewest, signed=True)
+
+
+def _count(party: Party, rows: SharedRows, bits: int) -> Ints:
+    """The positives and the members, of shape (2, features, size)."""
+    parts = [rows[part] for part in slabs(len(rows), rows.entries, _SLAB_ENTRIES)]
+    lanes = min(party.settings.lanes, len(parts))
+    tasks = [parts[lane::lanes] for lane in range(lanes)]
+    return reduce(operator.add, run_lanes(party, partial(_count_slabs, bits=bits), tasks))
+
+
+def _count_slabs(party: Party, parts: list[SharedRows], bits: int) -> Ints:
+    return reduce(operator.add, (_count_slab(party, rows, bits) for rows in parts))
+
+
+def _count_slab(party: Party, rows: SharedRows, bits: int) -> Ints:
+    flags = widen(party, np.stack([rows.member, rows.label]), bits)
+    tally = Tally(party, rows.buckets, rows.size, bits)
+    padding = (1 - flags[0]).sum() * np.equal(np.arange(rows.size), 0)  # it all lies in bucket 0
+    return Ints.concatenate([tally.sums(flags[1])[None], (tally.counts() - padding)[None]])

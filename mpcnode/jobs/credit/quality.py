@@ -1,0 +1,111 @@
+"""AUC and KS of shared scores, from the counts of both classes in fixed score bands.
+
+Scores within one band count as tied. Neither the scores nor the counts are opened. A row lies in one band,
+so its label has a sensitivity of 1, however many bands there are.
+
+Reveals: the shape. Cost: a `Tally` of the bands for each row; then a few products a band.
+"""
+
+from bisect import bisect_right
+from typing import NamedTuple
+
+import numpy as np
+
+from mpcnode.compute.circuits import add, evaluate, look_up, maximum
+from mpcnode.compute.convert import addends, to_ints
+from mpcnode.compute.fixed import divide, negate_if, saturate, to_decimal
+from mpcnode.compute.party import Party
+from mpcnode.compute.shares import Bits, Ints
+from mpcnode.jobs.credit.counts import Counts, count_labels, is_at_least
+from mpcnode.jobs.credit.figures import Addends
+from mpcnode.jobs.credit.results import DIGITS
+from mpcnode.jobs.credit.shares import SharedRows
+from mpcnode.noise.release import Noise
+from mpcnode.protocols.multiply import Factor
+
+_FRACTION = 16
+
+
+class Bands(NamedTuple):
+    """Of log-odds less those of the base rate. KS is reached near 0, and most scores lie there."""
+
+    fraction: int
+    edges: tuple[int, ...]  # rising, in units of 2^-fraction; band b + 1 starts at edges[b]
+
+    @property
+    def size(self) -> int:
+        return len(self.edges) + 1
+
+
+EXACT_BANDS = Bands(5, tuple(range(-255, 256)))
+# Each band brings noise of its own, so these are few, and wide where scores are rare.
+NOISY_BANDS = Bands(
+    3, (-26, -20, -16, -12, -10, -8, -6, -4, -3, -2, -1, 0, 1, 2, 3, 4, 6, 8, 10, 12, 16, 20, 26)
+)
+
+
+def count_bands(
+    party: Party, scores: Ints, fraction: int, rows: SharedRows, noise: Noise, figure: str
+) -> Counts:
+    """The noisy counts of `rows`, whose own buckets are not read. `scores` have `fraction` places."""
+    bands = NOISY_BANDS if noise.multiplier else EXACT_BANDS
+    member = Bits.from_flags(party, rows.member)
+    numbers = evaluate(party, _band_of, addends(party, scores), member, fraction, bands)
+    banded = SharedRows(rows.member, rows.label, numbers.to_values().astype(np.uint16)[None], bands.size)
+    return count_labels(party, banded, noise, figure)
+
+
+def auc_and_ks(party: Party, counts: Counts) -> Bits:
+    """The two figures, as from `to_decimal`. Without both classes they are 0.5 and 0.
+
+    A noisy count stays negative if it is: raising it would pull AUC towards 0.5.
+    """
+    classes = [addends(party, count) for count in (counts.positives, counts.negatives)]
+    fewest = max(1, round(2 * counts.sigma))  # a band that may be empty would add nothing but its noise
+    positives, negatives = evaluate(party, _unless_empty, classes, addends(party, counts.sizes), fewest)
+    bits = 2 * positives.width + 1
+    by_positives, by_negatives = Factor(party, positives), Factor(party, negatives)
+    all_positives = to_ints(party, positives, bits, signed=True).sum()
+    negatives_in = to_ints(party, negatives, bits, signed=True)
+    all_negatives = negatives_in.sum()
+
+    # Both figures are fractions of the pairs of a positive and a negative.
+    pairs_upto = by_positives.times(all_negatives).cumsum()
+    gaps = pairs_upto - by_negatives.times(all_positives).cumsum()
+    below_less_above = 2 * negatives_in.cumsum() - negatives_in - all_negatives
+    lead = by_positives.times(below_less_above).sum()
+    widest = evaluate(party, _size_of, addends(party, gaps))
+    while widest.count > 1:
+        half = -(-widest.count // 2)
+        widest = evaluate(party, maximum, widest.take(slice(half)), widest.take(slice(-half, None)))
+    return Bits.concatenate(
+        evaluate(party, _figures, addends(party, lead), widest, addends(party, pairs_upto[-1:]))
+    )
+
+
+def _band_of(score: Addends, member: Bits, fraction: int, bands: Bands) -> Bits:
+    width = max(-bands.edges[0], bands.edges[-1]).bit_length() + 1
+    middle = 1 << (width - 1)
+    step = saturate(add(*score)[fraction - bands.fraction :], width) ^ middle
+    if bands.size < 2**width:
+        table = [bisect_right(bands.edges, value) for value in range(-middle, middle)]
+        step = look_up(step, table, len(bands.edges).bit_length())
+    return step & member
+
+
+def _unless_empty(classes: list[Addends], size: Addends, fewest: int) -> list[Bits]:
+    return [add(*count) & is_at_least(size, fewest) for count in classes]
+
+
+def _size_of(gap: Addends) -> Bits:
+    signed = add(*gap)
+    return negate_if(signed[-1], signed)
+
+
+def _figures(lead: Addends, widest_gap: Bits, pairs: Addends) -> list[Bits]:
+    gini, ks = (
+        divide(part, add(*pairs), _FRACTION, 0).resize(_FRACTION + 3, signed=True)
+        for part in (add(*lead), widest_gap)
+    )
+    auc = add(gini, 1 << _FRACTION)[1:].resize(ks.width)
+    return [to_decimal(figure, _FRACTION, DIGITS) for figure in (auc, ks)]

@@ -12,6 +12,8 @@ MODES = [
     Mode("score", {"result_to": "a"}, in_lanes=True),
 ]
 
+SEEDERS = {"release.add": "this party's bits of the noise, under a secret key of its own"}
+
 OPENERS = {
     "buckets.__init__": ["masked values"],
     "buckets.sums": ["masked values"],

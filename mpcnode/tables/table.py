@@ -184,6 +184,16 @@ class Table:
         numbers = readings.under(self._types.mark_among_words(column, readings))
         return self.stored[column].replace_strict(cells, numbers.spellings().fill_null(text), default=None)
 
+    def notice_look_alikes(self, column: str, values: pl.Series) -> None:
+        """Point out distinct `values` that differ only in case, character width or a final period."""
+        loose = normalise(values.str.normalize("NFKC"), fold_case=True).str.strip_suffix(".")
+        if len(repeats := (loose.is_duplicated() & loose.is_not_null()).arg_true()):
+            alike = values.filter((loose == loose[repeats[0]]).fill_null(False)).sort().to_list()
+            self._notice(
+                f"{self.name}: column {quoted(column)} has {listed(alike)}, which count as different "
+                "values. If they mean the same, spell them alike."
+            )
+
     def describe(
         self, ids: Sequence[str] = (), columns: Sequence[str] | None = None, id_as: Sequence[str] = ()
     ) -> list[str]:

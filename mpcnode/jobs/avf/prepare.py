@@ -102,6 +102,7 @@ def _categories(table: Table, name: str, options: AvfOptions) -> Categories:
             f"{where} has {distinct:,} distinct values, past --max-distinct {options.max_distinct}. "
             "Group its numbers with --bins, leave it out with --columns, or agree on a higher bound."
         )
+    table.notice_look_alikes(name, column.values)
     return column
 
 

@@ -50,6 +50,8 @@ def read_column(
         categories = _by_falling_count(whole.text(name), special)
         is_few = len(categories) <= k
         values = table.ordered_dates(name, insist=not is_few)
+        if values is None:
+            table.notice_look_alikes(name, categories)
         if values is None and is_few and bins in (None, _VALUES):
             buckets = (
                 table.text(name).replace_strict(categories, range(len(categories)), default=k).to_numpy()

@@ -60,7 +60,19 @@ def _by_edges(feature: RankedEdges, k: int, table: Table, column: str) -> Array:
                 f"{values.values.count():,} outside its usual range in training, {low} to {high}. "
                 "Check its unit and meaning."
             )
+    if feature.usual is None and feature.kind == "number" and None in feature.edges:
+        _notice_lost_infinity(
+            table, column, set(values.values.filter(values.values.is_infinite())) - set(edges)
+        )
     return np.where(values.is_missing, k, buckets)
+
+
+def _notice_lost_infinity(table: Table, column: str, without_edge: set[float]) -> None:
+    if without_edge:
+        table.notices.append(
+            f"{table.name}: column {quoted(column)} has infinite values, and mpcnode 0.2.0 saved an infinite "
+            "edge as an empty bucket. If it trained on such values, run psi-bucketize and train again."
+        )
 
 
 def _range_without_record(feature: RankedEdges, edges: list[Any]) -> tuple[Any, Any] | None:

@@ -94,7 +94,7 @@ class Model(_Versioned):
 
 def write_model(model: Model, path: Path) -> None:
     with private_file(path) as file:
-        file.write(model.model_dump_json(indent=1, exclude_unset=True).encode() + b"\n")
+        file.write(model.model_dump_json(indent=1).encode() + b"\n")
 
 
 def read_model(path: Path, name: str) -> Model:

@@ -1,11 +1,12 @@
 from datetime import datetime
+from pathlib import Path
 
 import polars as pl
 import pytest
 
 from mpcnode.errors import InputError
 from mpcnode.jobs.bucketize import BucketizeOptions
-from mpcnode.jobs.bucketize.edges import Categories, DateEdges, NumberEdges, TextEdges, bucket_names
+from mpcnode.jobs.bucketize.edges import Categories, DateEdges, Edges, NumberEdges, TextEdges, bucket_names
 from mpcnode.jobs.bucketize.features import prepare
 from mpcnode.jobs.spec import Source
 
@@ -77,6 +78,25 @@ def test_refusals_name_the_cause(prepared, cells, options, message):
 def test_dates_are_ranked_by_date(prepared, cells):
     own = prepared(cells.split("|")[::-1]).data
     assert own.features[0].order.tolist() == [2, 1, 0] and own.features[0].ranked == 3
+
+
+@pytest.mark.parametrize("stray", ["WEB", "web.", "ｗｅｂ"])
+def test_categories_that_look_alike_get_a_notice(prepared, stray):
+    (notice,) = prepared(["web", "app", stray, "A+", "A-"]).notices
+    assert f"'{stray}'" in notice and "'web'" in notice and "app" not in notice
+
+
+@pytest.mark.parametrize(
+    ("version", "feature", "names"),
+    [
+        (1, "ratio", "below 2|from 2|missing"),  # it wrote null for both infinities
+        (1, "grade", "A1|A2|A3|all others|missing"),
+        (2, "grade", "below B1|from B1 to below C1|from C1 to below D1|from D1|missing"),
+    ],
+)
+def test_stored_edges_still_open(version, feature, names):
+    edges = Edges.model_validate_json(Path(__file__).with_name(f"edges_v{version}.json").read_bytes())
+    assert "|".join(bucket_names(edges.features[feature], edges.buckets).values()) == names
 
 
 def test_codes_among_amounts_get_a_notice(prepared):

@@ -2,13 +2,16 @@ import json
 import random
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 from mpcnode.errors import InputError
+from mpcnode.jobs.credit.apply import buckets_of
 from mpcnode.jobs.credit.model import UNITS, read_model, write_model
 from mpcnode.tables.reader import read_table
 
 FIXTURE = Path(__file__).with_name("model_v1.json")
+FIXTURE_2 = FIXTURE.with_name("model_v2.json")
 
 
 @pytest.fixture
@@ -37,7 +40,58 @@ def test_only_an_unseen_category_gets_a_notice(table):
 
 def test_a_model_is_written_as_it_was_read(tmp_path):
     write_model(read(tmp_path, b"\xef\xbb\xbf" + FIXTURE.read_bytes()), tmp_path / "again.json")
-    assert json.loads((tmp_path / "again.json").read_bytes()) == json.loads(FIXTURE.read_bytes())
+    assert read_model(tmp_path / "again.json", "m") == read_model(FIXTURE, "m")
+
+
+def applied(tmp_path, path, column, cells):
+    """The buckets that one feature of a stored model gives these cells, and the notices."""
+    model = read_model(path, "m")
+    pl.DataFrame({"id": range(len(cells)), column: cells}).write_csv(tmp_path / "new.csv")
+    table = read_table(tmp_path / "new.csv", "new.csv")
+    return buckets_of(model.features[column], model.buckets, table, column).tolist(), table.notices
+
+
+@pytest.mark.parametrize(
+    ("column", "cells", "expected"),
+    [
+        ("ratio", ["-inf", "1", "1e308", "inf", "", "-999.0"], [0, 1, 2, 3, 4, 5]),
+        ("serial", [str(2**60 + step) for step in (99, 100, 299, 300)], [0, 1, 2, 3]),
+        ("opened", ["31/01/2024", "10/04/2024", "NA"], [0, 1, 4]),
+        ("grade", ["A1", "A9", "B1", "D5"], [0, 0, 1, 3]),
+        ("town", ["Ayr", "Bath"], [0, 1]),
+    ],
+)
+def test_version_2_is_read_and_applied(tmp_path, column, cells, expected):
+    assert applied(tmp_path, FIXTURE_2, column, cells) == (expected, [])
+
+
+@pytest.mark.parametrize(
+    ("path", "column", "cells", "message"),
+    [
+        (FIXTURE, "income", [None, "NA"], "empty in every row"),
+        (FIXTURE, "income", ["-inf"], "saved an infinite edge as an empty bucket"),
+        (FIXTURE, "region", [None], "empty in every row"),
+        (FIXTURE_2, "opened", ["null"], "empty in every row"),
+        (FIXTURE_2, "serial", [1, 2, 2**60 + 50], "2 values of 3 outside its usual range"),
+        (FIXTURE_2, "opened", ["2031-01-01"], "outside its usual range in training, '2024-01-09' to"),
+        (FIXTURE_2, "grade", ["a1", "b2"], "outside its usual range"),
+    ],
+)
+def test_a_blank_or_shifted_feature_gets_a_notice(tmp_path, path, column, cells, message):
+    (notice,) = applied(tmp_path, path, column, cells)[1]
+    assert message in notice
+
+
+def test_a_shifted_feature_of_version_1_gets_a_notice(tmp_path):
+    path = tmp_path / "finite.json"
+    path.write_bytes(FIXTURE.read_bytes().replace(b'"Infinity"', b"400"))
+    assert not applied(tmp_path, path, "income", [120, 300, 600])[1]
+    assert "outside its usual range" in applied(tmp_path, path, "income", [12_000, 30_000])[1][0]
+
+
+def test_serial_numbers_are_not_taken_for_dates(tmp_path):
+    with pytest.raises(InputError, match="holds no dates"):
+        applied(tmp_path, FIXTURE_2, "opened", [45322])
 
 
 @pytest.mark.parametrize(

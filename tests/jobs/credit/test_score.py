@@ -66,6 +66,8 @@ def test_scores_are_the_two_halves_in_the_clear(tmp_path, halves, receiver):
     assert result["id"].to_list() == [row["id"] for row in rows] and len(set(expected)) > 20
     assert result["score"].to_numpy() == pytest.approx(expected, abs=1e-9)
     assert result["probability"].to_numpy() == pytest.approx(1 / (1 + np.exp(-expected)), abs=1e-6)
+    training = json.loads(halves[0].read_text())["run_id"]
+    assert [side.report["source_runs"]["train-scorecard"] for side in sides] == [training] * 2
     other = sides[1 - receiver]
     assert not list(other.out.iterdir()) and not {"matches", "charts"} & set(other.report)
 

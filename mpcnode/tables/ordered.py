@@ -18,6 +18,8 @@ from mpcnode.tables.strings import EXACT_FLOATS
 Value = int | float | datetime | str  # an int only where a float would round it
 MAX_INTEGER = 10**38
 
+_UNUSUAL = 0.02  # of a column, at each end
+
 
 def as_number(number: Decimal) -> int | float:
     """What a column's values are compared with."""
@@ -58,6 +60,13 @@ class Ordered:
             self.numbers.values.gather(places), self.numbers.exact.gather(places)
         ).large_integers()
         return [value if exact is None else exact for value, exact in zip(values, digits, strict=True)]
+
+    def usual_range(self) -> tuple[Any, ...] | None:
+        """The lowest and the highest value, outliers aside."""
+        if not (count := self.values.count()):
+            return None
+        ranks = [int(_UNUSUAL * count), count - 1 - int(_UNUSUAL * count)]
+        return tuple(self.at(np.argpartition(self.sort_keys(), ranks)[ranks]))
 
     def edges_reached(self, edges: Sequence[Any]) -> Array:
         """For each row that has a value, how many of these rising edges are not above it."""

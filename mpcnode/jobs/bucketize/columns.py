@@ -26,7 +26,6 @@ from mpcnode.text import counted, listed, printable, quoted
 
 _VALUES = ("values",)
 _LOWEST = {"number": -math.inf, "date": datetime.min, "ordered-text": ""}
-_UNUSUAL = 0.02  # of a column, at each end
 _RANKED = TypeAdapter[RankedEdges](RankedEdges)
 
 
@@ -67,24 +66,17 @@ def read_column(
         )
 
     edges = [] if bins is None else _own_edges(values, bins, k, f"--bins {quoted(name)} of {table.name}")
-    facts = {"kind": values.kind, "special": special, "usual": _usual_range(values)}
+    facts = {"kind": values.kind, "special": special}
     ranges = _RANKED.validate_python(facts | {"edges": edges + [None] * (k - len(edges))})
     if bins is None:
         return Column(ranges, known, values)
+    ranges = ranges.model_copy(update={"usual": values.usual_range()})
     return Column(ranges, np.where(values.is_missing, known, values.edges_reached(edges[1:])))
 
 
 def _by_falling_count(text: pl.Series, special: Sequence[str]) -> pl.Series:
     ordinary = text.filter(~text.is_in(normalise(pl.Series(special, dtype=pl.String)).implode()))
     return ordinary.alias("value").value_counts().sort("count", "value", descending=[True, False])["value"]
-
-
-def _usual_range(values: Ordered) -> list[Any] | None:
-    keys = values.sort_keys()
-    if not (count := values.values.count()):
-        return None
-    ranks = [int(_UNUSUAL * count), count - 1 - int(_UNUSUAL * count)]
-    return values.at(np.argpartition(keys, ranks)[ranks])
 
 
 def _own_edges(values: Ordered, bins: Sequence[str], k: int, where: str) -> list[Any]:

@@ -125,6 +125,5 @@ def _with_edges(column: Column, feature: Feature, runs: list[int | None]) -> Fea
     if any(run >= len(first_rows) for run in found):
         raise ProtocolError("The peer's shares of the edges are inconsistent, so the job was stopped.")
     values = dict(zip(found, column.ranked.at(first_rows[found]), strict=True))
-    return column.described.model_copy(
-        update={"edges": [None if run is None else values[run] for run in runs]}
-    )
+    edges = [None if run is None else values[run] for run in runs]
+    return column.described.model_copy(update={"edges": edges, "usual": column.ranked.usual_range()})

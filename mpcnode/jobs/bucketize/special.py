@@ -39,6 +39,11 @@ def set_aside(table: Table, column: str, special: Sequence[str], by_value: bool)
 
 def likely_codes(numbers: Ordered) -> list[str]:
     """Repeated values that are written like codes, and lie apart from the column's other values."""
+    ends = numbers.values.min(), numbers.values.max()
+    if not any(
+        isinstance(end, float) and re.fullmatch(f"{_CODE}|{_SMALL_CODE}", f"{end:.15g}") for end in ends
+    ):
+        return []  # spares most columns the sort
     values, counts = np.unique(numbers.values.drop_nulls().to_numpy(), return_counts=True)
     outermost = {*range(len(values))[:_OUTERMOST], *range(len(values))[-_OUTERMOST:]}
     pattern = f"{_CODE}|{_SMALL_CODE}" if len(values) > _MANY_VALUES else _CODE

@@ -203,6 +203,12 @@ def test_bins(tmp_path, engine):
     assert any("quartiles" in sentence for sentence in sides[0].report["learned"])
 
 
+def test_values_that_look_alike_get_a_notice(tmp_path):
+    a = frame(id=list("123"), x=["web", "WEB", "web."])
+    (notice,) = check(tmp_path, a, a, threshold=1)[0].report["notices"]
+    assert "'web', 'web.'" in notice
+
+
 def test_automatic_bins_make_far_values_rare(tmp_path):
     rng = np.random.default_rng(0)
     amounts = ["10000000", "-5000", *rng.normal(100, 10, 398).round(2).astype(str)]

@@ -77,6 +77,10 @@ def test_score_puts_each_training_row_in_the_bucket_that_it_was_trained_in(tmp_p
     trained = run_both("train-scorecard", *(side.out / "buckets.shares" for side in buckets), tmp_path)
     halves = [side.out / "model.json" for side in trained]
 
+    assert all(json.loads(half.read_text())["source_runs"]["psi-bucketize"] for half in halves)
+    assert json.loads(halves[1].read_text())["features"]["d0"]["usual"] == [0, 4]
+    assert len(json.loads(halves[0].read_text())["features"]["day"]["usual"]) == 2
+
     opened = reveal(buckets[0].out, buckets[1].out).to_dicts()
     assert len(opened) == (ids < ROWS).sum()
     for features in (list(AWKWARD)[:6], list(AWKWARD)[6:]):

@@ -66,3 +66,10 @@ def test_sigmoid_is_that_of_the_middle_of_the_step(engine):
     expected = 1 / (1 + np.exp(-((a >> 2) + 0.5) / 16))
     assert abs(chance - expected * 2**fixed.CHANCE_FRACTION).max() <= 1.5
     assert chance[-2] == 0
+
+
+def test_the_sigmoids_slope_is_rounded_and_never_zero():
+    a = np.concatenate([np.arange(-1500, 1500, 3), [-(2**15), 2**15 - 1]])
+    (slope,) = run(fixed.sigmoid_slope, [(a, 16)], 6, 10, signed=False)
+    expected = 1024 / (2 + 2 * np.cosh(((a >> 2) + 0.5) / 16))
+    assert abs(slope - np.maximum(expected, 1)).max() < 0.6

@@ -83,7 +83,7 @@ def prepare(job: str, source: Source, options: SharedBucketOptions) -> Prepared[
     public = {"source_run": table.run_id, "holder": table.party} | facts.model_dump()
     public[FINGERPRINT] = fingerprint(job, options, table.noise_key)
     lines = [
-        f"{name}: the shares of {quoted(table.party)}, {counted(table.rows, 'row')} with padding",
+        f"{name}: the shares of {quoted(table.party)}, {counted(table.rows, 'row')}, counting any padding",
         f"label {quoted(facts.label)}; {facts.buckets} buckets of {listed(features)}",
     ]
     shape = Shape(rows=table.rows, columns=tuple(features), public=public)

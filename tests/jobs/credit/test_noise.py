@@ -76,7 +76,7 @@ def test_values_are_unbiased_and_their_errors_are_honest(tmp_path):
     plain = customers(5000, features=60, k=8, noise=3).share(tmp_path)
     values, errors, report = rate(plain, tmp_path)
     misses = values - [plain.woe(feature)[2] for feature in plain.buckets]
-    assert abs(misses.mean()) < 0.008  # 0.02 with the bias left in
+    assert abs(misses.mean()) < 0.007  # about 0.011 with the bias left in
     assert 0.5 < np.sqrt(np.mean((misses / errors) ** 2)) < 1.7
     assert report["noise"]["sigma"]["buckets"] == pytest.approx(1.644 * math.sqrt(60), abs=0.01)
     assert "--exact" in report["notices"][0]

@@ -18,7 +18,7 @@ def test_the_tutorial_leads_from_two_tables_to_scores(tmp_path):
 
     ranking = dict(pl.read_csv(tmp_path / "iv/a/iv.csv").select("feature", "iv").rows())
     assert ranking["b.basket"] > max(0.08, ranking["b.channel"])
-    assert json.loads((tmp_path / "model/a/report.json").read_text())["auc"] > 0.4  # 300 noisy rows
+    assert json.loads((tmp_path / "model/a/report.json").read_text())["auc"] > 0.55
     assert "Weight: a.income" in (tmp_path / "model/a/report.html").read_text()
 
     shared = pl.read_csv(tmp_path / "tables/a.csv").join(pl.read_csv(tmp_path / "tables/b.csv"), "id")

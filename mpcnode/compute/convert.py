@@ -16,7 +16,7 @@ from mpcnode.compute.engine import LINKS
 from mpcnode.compute.party import OWNERS, Party
 from mpcnode.compute.shares import Bits, Ints
 from mpcnode.crypto.packing import clear_above
-from mpcnode.ot.products import sum_product, xor_product
+from mpcnode.ot.products import keep_where, sum_product, xor_product
 
 
 def widen(party: Party, flags: Flags, bits: int) -> Ints:
@@ -88,6 +88,13 @@ def mask_rows(party: Party, flags: Flags, rows: Rows, width: int) -> Rows:
         choices, offered = (flags, None) if party.index == chooser else (None, rows)
         masked ^= xor_product(party.ot, chooser, choices, offered, width)
     return clear_above(masked, width)
+
+
+def keep_rows(party: Party, flags: Bits, rows: Rows, width: int) -> Rows:
+    """Like `mask_rows`, with one OT a row if one party holds the flags."""
+    if flags.owner is None:
+        return mask_rows(party, flags.to_flags(), rows, width)
+    return keep_where(party.ot, flags.owner, flags.to_flags(), rows, width)
 
 
 def _times_choice(party: Party, chooser: int, flags: Flags, values: Array, bits: int) -> Array:

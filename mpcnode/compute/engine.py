@@ -78,6 +78,20 @@ def run_circuit(
     return _replace(trace.result, _Shape, next_output)
 
 
+def weigh_circuit(
+    settings: Settings,
+    circuit: Callable[..., Bits],
+    widths: list[int],
+    constants: tuple[Any, ...],
+    count: int,
+) -> tuple[int, float]:
+    """Without running it: the width of a circuit's result, and about its traffic in bytes."""
+    engine, trace = _choose(settings, circuit, ((*map(_Shape, widths), *constants), ()), count)
+    program = trace.program
+    each = program.ands * _TABLE_BYTES if engine == "yao" else (gmw.ots_needed(program) + program.ands) / 4
+    return trace.result.width, count * each
+
+
 def _choose(settings: Settings, circuit: Callable[..., Any], call: Any, count: int) -> tuple[str, _Trace]:
     tracer = _cached_trace if _can_cache(circuit, call) else _trace
     lean = tracer(circuit, call, False)

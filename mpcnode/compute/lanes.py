@@ -47,6 +47,13 @@ def run_lanes(party: Party, work: Callable[[Party, _Task], _Result], tasks: Sequ
     return [outcomes[task % count].results[task // count] for task in range(len(tasks))]
 
 
+def run_in_turn(
+    party: Party, work: Callable[[Party, _Task], _Result], tasks: Sequence[_Task]
+) -> list[_Result]:
+    """In place of `run_lanes`, for work that is too small to pay for starting lanes."""
+    return [work(party, task) for task in tasks]
+
+
 def run_on_threads(
     lanes: Sequence[Callable[[Transport], Any]], transports: Sequence[Transport], abort: Callable[[], None]
 ) -> list[Any]:

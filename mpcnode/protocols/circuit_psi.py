@@ -29,9 +29,11 @@ from mpcnode.crypto.aes import Aes
 from mpcnode.crypto.okvs import Okvs
 from mpcnode.crypto.packing import clear_above, pack, packed_bytes, row_bytes, unpack_values
 from mpcnode.crypto.parameters import STATISTICAL_BITS
+from mpcnode.crypto.permutation import starting_with
 from mpcnode.crypto.words import rows_to_words, word_widths, words_to_rows
 from mpcnode.protocols.equality import equality_cost, start_equality
 from mpcnode.protocols.oprf import OutputHash, fingerprint_width, oprf_bytes, receive_oprf, send_oprf
+from mpcnode.protocols.permute import permute
 from mpcnode.protocols.shards import Shard, Sharding, run_shards
 
 SHARD_ITEMS = 1 << 18
@@ -75,6 +77,22 @@ def circuit_psi(
             bin_of_item[rows] = shard.bin_of_item.astype(np.int64) + number * plan.bins
     member = np.concatenate([shard.member for shard in shards])
     return BinShares(member, np.concatenate([shard.payload for shard in shards]), bin_of_item)
+
+
+def by_item(
+    party: Party,
+    receiver: int,
+    bins: BinShares,
+    rows: Rows,
+    width: int,
+    count: int,
+    order: Array | None = None,
+) -> Rows:
+    """Take shared rows, one a bin, to the receiver's `count` items, in their own order or in its `order`."""
+    to_items = None
+    if party.index == receiver:
+        to_items = starting_with(bins.bin_of_item if order is None else bins.bin_of_item[order], bins.bins)
+    return permute(party, receiver, to_items, rows, width)[:count]
 
 
 def circuit_psi_bytes(

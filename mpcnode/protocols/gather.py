@@ -26,7 +26,7 @@ from mpcnode.compute.shares import Ints
 from mpcnode.crypto.permutation import starting_with
 from mpcnode.crypto.waksman import Layer, layers
 from mpcnode.ot.products import held
-from mpcnode.protocols.permute import Route
+from mpcnode.protocols.orders import Order
 
 
 def gather(party: Party, owner: int, tables: Ints, indexes: Array | None, count: int) -> Ints:
@@ -34,17 +34,33 @@ def gather(party: Party, owner: int, tables: Ints, indexes: Array | None, count:
     table_count, entries = tables.shape
     if not count or not table_count:
         return Ints(party.index, np.zeros((table_count, count), np.uint64), tables.bits)
-    plan = _best_plan(entries, count)
     to_layout = to_look_ups = None
     if party.index == owner:
-        to_layout, to_look_ups = map(np.array, zip(*map(plan.orders, held(indexes)), strict=True))
+        to_layout, to_look_ups = map(
+            np.array, zip(*(gather_orders(entries, i) for i in held(indexes)), strict=True)
+        )
+    return gather_along(
+        party, Order.held_by(owner, to_layout), Order.held_by(owner, to_look_ups), tables, count
+    )
 
-    steps = np.zeros((table_count, plan.places), np.uint64)
-    steps[:, :entries] = np.diff(tables.values, prepend=np.uint64(0))
-    steps = Route(party, owner, to_layout, network=plan.first_network).forward_sums(steps, tables.bits)
-    copies = np.repeat(steps.cumsum(axis=1), plan.copies, axis=1)
-    found = Route(party, owner, to_look_ups, network=plan.second_network).forward_sums(copies, tables.bits)
-    return Ints(party.index, found[:, :count], tables.bits)
+
+def gather_along(party: Party, to_layout: Order, to_look_ups: Order, tables: Ints, count: int) -> Ints:
+    """`gather`, given each table's two permutations from `gather_orders`."""
+    plan = _best_plan(tables.shape[1], count)
+    spare = ((0, 0), (0, plan.places - plan.entries))
+    steps = tables.map(lambda shares: np.pad(np.diff(shares, prepend=np.uint64(0)), spare))
+    runs = to_layout.apply_to_sums(party, steps, plan.first_network).cumsum(1)
+    copies = runs.map(lambda shares: np.repeat(shares, plan.copies, axis=1))
+    return to_look_ups.apply_to_sums(party, copies, plan.second_network)[:, :count]
+
+
+def gather_orders(entries: int, index: Array) -> tuple[Array, Array]:
+    return _best_plan(entries, len(index)).orders(index)
+
+
+def gather_order_lengths(entries: int, count: int) -> tuple[int, int]:
+    plan = _best_plan(entries, count)
+    return plan.places, plan.places * plan.copies
 
 
 def gather_switches(entries: int, count: int) -> int:

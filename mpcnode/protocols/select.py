@@ -17,6 +17,7 @@ from mpcnode.compute.convert import is_negative, mask_rows, widen
 from mpcnode.compute.opening import open_flags
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits, Ints
+from mpcnode.protocols.orders import OT_BITS
 
 Quartiles = tuple[Decimal, ...]
 CountBelow = Callable[[list[Decimal]], Array]  # how many of one party's values are below each bound
@@ -27,6 +28,7 @@ FEWEST_VALUES = 5
 
 _SIGN = np.uint64(1 << 63)
 _POWERS = [Decimal(10) ** exponent for exponent in range(-300, 310)]
+FIRST_BOUNDS = [Decimal("Infinity"), *_POWERS, *(-power for power in _POWERS)]  # whatever the values
 _PASSES = 21  # the sign, and the digits of a 64-bit integer
 _STEPS_APART = 4  # of the outer quartiles, at which rounding is fine enough
 QUARTILE_COMPARISONS = 2 * len(_POWERS) + _PASSES * 3 * 9  # for one column
@@ -58,6 +60,10 @@ def below_rank(party: Party, keys: Bits, rank: int) -> Flags:
         to_below, to_tied = np.unpackbits(change, count=2 * count, bitorder="little").reshape(2, count)
         below, tied = below ^ to_below, groups[0] ^ to_tied
     return below
+
+
+def below_rank_bytes(count: int, width: int) -> float:
+    return count * width * (3 * OT_BITS + 6.5 + count.bit_length()) / 8
 
 
 def digit_width(count: int, is_far: bool) -> int:

@@ -18,6 +18,7 @@ from mpcnode.compute.opening import open_flags
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits
 from mpcnode.crypto.packing import row_bytes
+from mpcnode.protocols.orders import OT_BITS, permutation_bytes
 from mpcnode.protocols.permute import shuffle
 
 _SMALL_PASS = 1 << 12  # below this many comparisons, a pass costs only its rounds
@@ -46,6 +47,12 @@ def sort_descending(party: Party, keys: Bits, rows: Rows, disclosure: str) -> tu
     budget = max(_SMALL_PASS, _FAR_PIVOTS * count if party.settings.link == "far" else 0)
     order = _quicksort(count, is_after, budget)
     return Bits.from_rows(party, key_rows[order], width)[tie_width:], table[order, : rows.shape[1]]
+
+
+def sort_bytes(count: int, key_width: int, size: int) -> float:
+    depth = count.bit_length()
+    shuffles = 2 * permutation_bytes(count, 8 * size + key_width + 2 * depth + OT_BITS)
+    return shuffles + count * 1.3 * depth * (key_width + depth) * (2 * OT_BITS + 2.5) / 8
 
 
 def _quicksort(count: int, is_after: Callable[[Array, Array], Flags], budget: int) -> Array:

@@ -149,9 +149,9 @@ def trial(
 
 def reveal(first: Result | PathLike, second: Result | PathLike) -> pl.DataFrame:
     """The table that both parties' shares of one run hide: from results, result folders or share files."""
-    from mpcnode.tables import shares
+    from mpcnode.sharefile.format import reveal as combine
 
-    return shares.reveal(
+    return combine(
         *(side.folder if isinstance(side, Result) else user_path(side) for side in (first, second))
     )
 

@@ -11,12 +11,13 @@ from typing import Any
 from mpcnode.client.folder import TRIAL_PARTIES
 from mpcnode.client.request import Input, Request, open_input
 from mpcnode.errors import InputError
-from mpcnode.jobs.disclosure import learned_by
 from mpcnode.jobs.registry import load_job
 from mpcnode.jobs.spec import Prepared, Source
+from mpcnode.jobs.view import View
 from mpcnode.node.access import CONTROL_KEY, find_home
 from mpcnode.node.consent import check_parties
 from mpcnode.node.home import Home
+from mpcnode.shared.schema import Roster
 from mpcnode.version import VERSION
 
 SECURITY_MODEL = [
@@ -86,7 +87,11 @@ def _preview(names: tuple[str, str], requests: Sequence[Request], assumptions: l
             for name, request, side in zip(names, requests, prepared, strict=False)
         }
     options = mine.options()
-    disclosures = job.disclosures(options, prepared[0].shape, *names)
+    from mpcnode.jobs.plan import expected_traffic
+
+    roster, shapes = Roster.of(names), dict(zip(names, (prepared[0].shape, prepared[-1].shape), strict=True))
+    view = View(job, options, roster, {name: shapes[name] for name in roster.nodes}, names[0])
+    steps = expected_traffic(view)
     return Preview(
         job=mine.job,
         purpose=job.summary,
@@ -94,10 +99,10 @@ def _preview(names: tuple[str, str], requests: Sequence[Request], assumptions: l
         checked_at=datetime.now(UTC).isoformat(timespec="seconds"),
         options=options.agreed(),
         inputs=inputs,
-        learned={name: learned_by(name, other, disclosures) for name, other in (names, names[::-1])},
+        learned={name: view.learned(name) for name in names},
         warnings=mine.warnings(),
         security_model=SECURITY_MODEL,
-        expected_bytes=job.traffic(options, prepared[0].shape, prepared[-1].shape),
+        expected_bytes=round(sum(step.bytes for step in steps)),
         assumptions=assumptions,
     )
 

@@ -6,23 +6,35 @@ This module imports nothing slow, so that the CLI can read a job's options at on
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import EllipsisType
-from typing import TYPE_CHECKING, Annotated, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Generic, NoReturn, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, StringConstraints
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, StringConstraints, ValidationError
 
-from mpcnode.jobs.options import JobOptions
+from mpcnode.errors import MpcError, ProtocolError
+from mpcnode.jobs.options import JobOptions, KeyedOptions
 from mpcnode.limits import MAX_COLUMN_NAME, MAX_COLUMNS, MAX_ROWS
+from mpcnode.shared.schema import ColumnType, Roster
 
 if TYPE_CHECKING:
     import polars as pl
 
     from mpcnode.compute.party import Party
+    from mpcnode.shared.clear import ClearTable
+    from mpcnode.shared.join import Join
+    from mpcnode.shared.kept import Kept
+    from mpcnode.shared.results import Results
+    from mpcnode.shared.session import Session
+    from mpcnode.shared.union import Union
 
 ColumnTypes = tuple[type | EllipsisType, ...]
+ColumnName = Annotated[str, StringConstraints(max_length=MAX_COLUMN_NAME)]
+
+_Facts = TypeVar("_Facts", bound=BaseModel)
 
 
 class Shape(BaseModel):
@@ -31,11 +43,20 @@ class Shape(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     rows: int = Field(ge=0, le=MAX_ROWS)
-    columns: Annotated[
-        tuple[Annotated[str, StringConstraints(max_length=MAX_COLUMN_NAME)], ...],
-        Field(max_length=MAX_COLUMNS),
-    ] = ()
-    public: dict[str, JsonValue] = {}  # such as the label's name; a job validates the peer's before use
+    columns: tuple[ColumnName, ...] = Field(default=(), max_length=MAX_COLUMNS)
+    public: dict[str, JsonValue] = {}  # such as the label's name: read it through `facts`
+    types: dict[str, ColumnType] = Field(
+        default={}, max_length=3 * MAX_COLUMNS
+    )  # of its columns on the table layer
+
+    def facts(self, model: type[_Facts]) -> _Facts:
+        """`public` as the job's own type. Another party's is only its claim, so it is checked."""
+        try:
+            return model.model_validate(self.public)
+        except ValidationError:
+            raise ProtocolError(
+                "Another party described its input wrongly, so the job was stopped."
+            ) from None
 
 
 @dataclass(frozen=True)
@@ -44,8 +65,9 @@ class Disclosure:
 
     key: str
     what: str  # a noun phrase that reads well after "bank learns"
-    to: str | None = None  # a party's name, or None for each side
+    to: str | None = None  # a party's name, or None for every party
     is_noise: bool = False  # distributed independently of the data, so nothing is learned from it
+    needs_table: bool = False  # it is about a party's own table, so a node without one is not shown it
 
 
 @dataclass(frozen=True)
@@ -67,6 +89,12 @@ class Source:
     scratch: Path  # a private folder that is removed when the job ends
     files: Mapping[str, Path] = field(default_factory=dict)  # by the name of a `FileOption` field
 
+    def read_integers(self, options: KeyedOptions, columns: Sequence[str], bits: int) -> Prepared[None]:
+        """The ids, and these columns of whole numbers from 0 to 2^bits - 1, ready for `Run.join`."""
+        from mpcnode.jobs.keyed import read_integers
+
+        return read_integers(self, options, columns, bits)
+
 
 _Data = TypeVar("_Data")
 _Options = TypeVar("_Options", bound=JobOptions)
@@ -80,23 +108,82 @@ class Prepared(Generic[_Data]):
     shape: Shape
     notices: list[str] = field(default_factory=list)  # for this side's user only
     describe: Callable[[], list[str]] = list  # the lines about the file that --dry-run prints
+    table: ClearTable | None = None  # what it brings to the table layer
+
+    def __post_init__(self) -> None:
+        if self.table is not None:
+            self.shape = self.shape.model_copy(update={"types": self.table.types})
 
 
 @dataclass(frozen=True)
 class Run(Generic[_Options]):
-    """A job that both sides have agreed on. Pairs are indexed by party."""
+    """A job that all parties have agreed on, as one of the two nodes runs it. Pairs are indexed by node."""
 
     id: str
     party: Party
     options: _Options
     names: tuple[str, str]
-    shapes: tuple[Shape, Shape]
+    shapes: tuple[Shape, Shape]  # a node without a table has no rows
     out: Path  # an empty private folder for this side's results
     # Ends the conversation early. Both sides call it before work that the other must not be able to time.
     hang_up: Callable[[], None]
+    owners: Mapping[str, Shape]  # of every party with a table: the nodes, then the contributors
+    session: Session
+
+    def join(self) -> Join:
+        """All tables, over the ids that all of them hold."""
+        from mpcnode.shared.join import Join
+
+        return Join.of(self.session)
+
+    def union(self) -> Union:
+        """All tables, one below the other."""
+        from mpcnode.shared.union import Union
+
+        return Union(self.session)
+
+    def stop(self, error: MpcError) -> NoReturn:
+        """End the job for a reason that both nodes have just been shown, so that both give it."""
+        with suppress(MpcError):
+            self.hang_up()
+        raise error
 
     def index_of(self, name: str | None) -> int | None:
         return None if name is None else self.names.index(name)
+
+
+@dataclass(frozen=True)
+class Outcome(Generic[_Options]):
+    """A finished computation, as any party sees it: a node, or a contributor that has fetched its results."""
+
+    id: str
+    job: str
+    name: str  # this party's
+    options: _Options
+    roster: Roster
+    owners: Mapping[str, Shape]
+    results: Results  # all that was released to this party
+    out: Path  # an empty private folder
+    kept: Kept | None  # a contributor's has the columns, but no rows
+
+    def save_shares(self, file: str, public: Mapping[str, Any], own: Mapping[str, Any]) -> None:
+        """Write the table that the job kept in shares."""
+        from mpcnode.sharefile.format import ShareTable, write_shares
+
+        if self.kept is None:
+            raise MpcError("The job has kept no table to save. This is a bug.")
+        nodes, contributors = self.roster.nodes, self.roster.contributors
+        table = ShareTable(
+            self.id,
+            self.job,
+            self.name,
+            nodes,
+            self.kept.members,
+            self.kept.stored(),
+            dict(public),
+            dict(own),
+        )
+        write_shares(replace(table, contributors=contributors), self.out / file)
 
 
 @dataclass(frozen=True)
@@ -129,12 +216,15 @@ class Job(Generic[_Options, _Data]):
     options: type[_Options]
     # Reads and checks the input without the peer. Every InputError belongs here.
     prepare: Callable[[Source, _Options], Prepared[_Data]]
-    # From the options, this side's shape, its name and the peer's name.
+    # From the options, this party's shape, its name, and the peer's name or words for all the others.
     disclosures: Callable[[_Options, Shape, str, str], list[Disclosure]]
-    # The bytes to expect in both directions together, from the options and both shapes.
-    traffic: Callable[[_Options, Shape, Shape], int]
-    # Run by both sides. Writes results into `run.out`, and returns further fields for report.json.
-    run: Callable[[Run[_Options], _Data], dict[str, Any]]
+    # Run by both nodes; one without a table has no data. It may return further fields for report.json.
+    run: Callable[[Run[_Options], _Data], dict[str, Any] | None]
+    # Run by every party afterwards, alone. Writes its result files, and may return fields for report.json.
+    # A job that has this step takes any number of owners.
+    write: Callable[[Outcome[_Options], _Data], dict[str, Any] | None] | None = None
+    # The bytes to expect, for a job that does not keep to the table layer, which works them out itself.
+    traffic: Callable[[_Options, Shape, Shape], int] | None = None
     sample: Callable[[], Sample] | None = None
     # The column types of each CSV result that has figures, with ... for the user's own columns.
     tables: Mapping[str, ColumnTypes] = field(default_factory=dict)

@@ -10,7 +10,7 @@ from tests.evidence.mode import ROWS
 from tests.evidence.modes import MODES
 
 PAGE = Path(__file__).parents[2] / "docs" / "security.md"
-_SHAPE = Shape(rows=ROWS, public={"label": "a.bad", "holder": "a"})
+_SHAPE = Shape(rows=ROWS, public={"label": "a.bad", "holder": "a", "buckets": 10, "source_run": "run"})
 
 
 def declared(mode):

@@ -14,7 +14,6 @@ import numpy as np
 from mpcnode.compute.party import Party
 from mpcnode.crypto import crhash, halfgates
 from mpcnode.crypto.aes import Aes, Prg
-from mpcnode.jobs import keys
 from mpcnode.jobs.fuzzy import encode
 from mpcnode.net.channel import Channel
 from mpcnode.ot import transfers
@@ -22,6 +21,7 @@ from mpcnode.ot.silent import CotStream
 from mpcnode.ot.transfers import Transfers
 from mpcnode.ot.vole import _VoleStream
 from mpcnode.protocols import oprf
+from mpcnode.shared import ids
 
 WIRING = ("channel.", "products.send_packed", "products.receive_packed")
 _ODD = np.uint64(0x9E3779B97F4A7C15)
@@ -102,7 +102,7 @@ def watching():
             seen.openings.add((*next(callers("opening.")), key))
             real(self, key, to)
 
-        @around(keys, "hash_ids")
+        @around(ids, "hash_ids")
         def id_hashes(real, *arguments):
             seen.id_hashes.append(real(*arguments))
             return seen.id_hashes[-1].copy()

@@ -157,10 +157,10 @@ class TestTwoInstances:
     def test_results_equal_those_of_threads(self, job, executors, tmp_path, monkeypatch):
         tables, options, results = JOBS[job]
         monkeypatch.setattr("mpcnode.protocols.psi.SHARD_ITEMS", 500)
-        monkeypatch.setattr("mpcnode.jobs.psi.spool.MEMORY_BYTES", 1)
-        monkeypatch.setattr("mpcnode.jobs.psi.spool._CHUNKS_KEPT", 0)
-        monkeypatch.setattr("mpcnode.jobs.bucketize.protocol._LANE_ROWS", 0)
-        monkeypatch.setattr("mpcnode.jobs.avf.counts._LANE_SWITCHES", 0)
+        monkeypatch.setattr("mpcnode.shared.spool.MEMORY_BYTES", 1)
+        monkeypatch.setattr("mpcnode.shared.spool._CHUNKS_KEPT", 0)
+        monkeypatch.setattr("mpcnode.shared.session.LANE_ROWS", 0)
+        monkeypatch.setattr("mpcnode.shared.frequencies._LANE_SWITCHES", 0)
         monkeypatch.setattr("mpcnode.protocols.candidates.SHARD_ITEMS", 400)
         on_threads = run_both(job, *tables, tmp_path, **options)
 

@@ -1,25 +1,32 @@
 """avf-clean: drop outliers by Attribute Value Frequency (Koufakou et al. 2007) over two parties' rows."""
 
+from pydantic import BaseModel
+
 from mpcnode.jobs.avf.options import AvfOptions
-from mpcnode.jobs.spec import Disclosure, Job, Shape, deferred
+from mpcnode.jobs.spec import ColumnName, Disclosure, Job, Shape, deferred
 from mpcnode.text import listed
 
 KEPT_ROWS = "kept-rows"
 BIN_EDGES = "bin-edges"
-SORT_ORDER = "sort-order"
+
+
+class Roles(BaseModel):
+    """The columns of a table that are not scored."""
+
+    id: ColumnName | None = None
+    score_column: ColumnName | None = None
 
 
 def _disclosures(options: AvfOptions, shape: Shape, name: str, peer: str) -> list[Disclosure]:
     disclosures = []
-    if columns := [column for column, edges in options.bins.items() if edges == "auto"]:
+    if columns := options.automatic_bins:
         disclosures.append(
-            Disclosure(BIN_EDGES, f"the three quartiles, rounded, over both tables, of {listed(columns)}")
+            Disclosure(BIN_EDGES, f"the three quartiles, rounded, over all tables, of {listed(columns)}")
         )
-    if options.output == "shares":
-        order = "the order of the rows after a secret shuffle, which is uniformly random"
-        disclosures.append(Disclosure(SORT_ORDER, order, is_noise=True))
-    elif options.scores == "joint" or options.drop_lowest is not None:
-        disclosures.append(Disclosure(KEPT_ROWS, "which of its own rows are kept and which are dropped"))
+    if options.output == "rows" and (options.scores == "joint" or options.drop_lowest is not None):
+        disclosures.append(
+            Disclosure(KEPT_ROWS, "which of its own rows are kept and which are dropped", needs_table=True)
+        )
     return disclosures
 
 
@@ -29,7 +36,7 @@ JOB = Job(
     options=AvfOptions,
     prepare=deferred("mpcnode.jobs.avf.prepare", "prepare"),
     disclosures=_disclosures,
-    traffic=deferred("mpcnode.jobs.avf.traffic", "estimate"),
     run=deferred("mpcnode.jobs.avf.job", "clean"),
+    write=deferred("mpcnode.jobs.avf.job", "write"),
     sample=deferred("mpcnode.jobs.avf.sample", "sample"),
 )

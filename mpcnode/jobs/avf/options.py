@@ -95,6 +95,19 @@ class AvfOptions(TableOptions):
             raise ValueError("--bins has no effect on the scores of --score-column. Leave one of them out")
         return self
 
+    @property
+    def automatic_bins(self) -> list[str]:
+        return [name for name, edges in self.bins.items() if edges == "auto"]
+
+    def given_edges(self, name: str) -> list[int | float]:
+        from mpcnode.tables.ordered import as_number  # the CLI reads these options, and must start at once
+
+        return (
+            []
+            if self.bins[name] == "auto"
+            else [as_number(Decimal(edge)) for edge in self.bins[name].split(",")]
+        )
+
     def rows_to_drop(self, all_rows: int) -> int:
         """The K of --drop-lowest."""
         text = self.drop_lowest or "0"

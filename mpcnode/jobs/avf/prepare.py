@@ -3,13 +3,16 @@
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from mpcnode.arrays import Array
 from mpcnode.errors import InputError
-from mpcnode.jobs.avf.columns import Categories
-from mpcnode.jobs.avf.intervals import Binned
+from mpcnode.jobs.avf import Roles
 from mpcnode.jobs.avf.options import AvfOptions
 from mpcnode.jobs.spec import Prepared, Shape, Source
+from mpcnode.shared.clear import Categories, ClearColumn, ClearTable, Floats, Text
+from mpcnode.shared.frequencies import own_frequencies
+from mpcnode.shared.intervals import Numbers
 from mpcnode.tables.header import name_key
 from mpcnode.tables.ordered import Ordered
 from mpcnode.tables.reader import read_table
@@ -17,20 +20,29 @@ from mpcnode.tables.table import Table
 from mpcnode.text import listed, quoted
 
 SCORE = "avf"  # the scores' column in clean.shares
+ID, OWN_SCORE = "id", "own score"  # on the table layer
 
 _MANY_ROWS = 50  # in fewer, a column may well be all distinct by chance
 
 
 @dataclass(frozen=True)
-class OwnTable:
+class Scored:
     table: Table
-    id: str | None
-    names: list[str]  # of the columns used, in an order that both sides share
-    columns: list[Categories | Binned]  # empty with --score-column
+    clear: ClearTable
+    columns: int  # how many are counted
     given_scores: Array | None
 
 
-def prepare(source: Source, options: AvfOptions) -> Prepared[OwnTable]:
+def counted_as(name: str) -> str:
+    """A column's name on the table layer, which all owners spell alike."""
+    return f"values of {name_key(name)}"
+
+
+def text_of(name: str) -> str:
+    return f"text of {name_key(name)}"
+
+
+def prepare(source: Source, options: AvfOptions) -> Prepared[Scored]:
     unscored = [name for name in (options.id, options.score_column) if name is not None]
     table = read_table(
         source.path, source.name, options.encoding, expect=[*unscored, *options.bins], decimal=options.decimal
@@ -41,20 +53,22 @@ def prepare(source: Source, options: AvfOptions) -> Prepared[OwnTable]:
     is_shared = options.output == "shares"
     names = _choose_columns(table, options, unscored) if is_shared or score_column is None else []
 
-    if score_column is None:
-        own = OwnTable(table, id_column, names, _read_columns(table, names, options), None)
-    else:
-        own = OwnTable(table, id_column, names, [], _read_scores(table, score_column))
+    given = None if score_column is None else _read_scores(table, score_column)
+    columns = _read_columns(table, names, options) if given is None else {}
+    if options.scores == "local" and not options.automatic_bins:  # another owner may bring scores as floats
+        columns[OWN_SCORE] = Floats(
+            own_frequencies(ClearTable(columns), {}) / len(names) if given is None else given
+        )
     if is_shared:
-        _check_shared_cells(table, names if id_column is None else [id_column, *names], options.cell_bytes)
-    shape = Shape(
-        rows=table.rows,
-        columns=tuple(names),
-        public={"id": id_column if is_shared else None, "score_column": score_column},
-    )
+        shared = ({} if id_column is None else {ID: id_column}) | {text_of(name): name for name in names}
+        _check_shared_cells(table, list(shared.values()), options.cell_bytes)
+        columns |= {key: Text(table.cells[name], options.cell_bytes) for key, name in shared.items()}
+    roles = Roles(id=id_column if is_shared else None, score_column=score_column)
+    shape = Shape(rows=table.rows, columns=tuple(names), public=roles.model_dump())
+    own = Scored(table, ClearTable(columns), len(names), given)
     described = names if score_column is None else [*names, score_column]
     ids = [] if id_column is None else [id_column]
-    return Prepared(own, shape, table.notices, lambda: table.describe(ids, described))
+    return Prepared(own, shape, table.notices, lambda: table.describe(ids, described), own.clear)
 
 
 def _choose_columns(table: Table, options: AvfOptions, unscored: list[str]) -> list[str]:
@@ -72,20 +86,25 @@ def _choose_columns(table: Table, options: AvfOptions, unscored: list[str]) -> l
     return names
 
 
-def _read_columns(table: Table, names: list[str], options: AvfOptions) -> list[Categories | Binned]:
+def _read_columns(table: Table, names: list[str], options: AvfOptions) -> dict[str, ClearColumn]:
     binned = dict(zip(table.find(list(options.bins)), options.bins, strict=True))
     if unused := [name for name in binned if name not in names]:
         raise InputError(f"--bins names {listed(unused)}, which is not scored. Add it to --columns.")
-    return [
-        Binned(binned[name], _numbers(table, name, "--bins"))
-        if name in binned
-        else _categories(table, name, options)
-        for name in names
-    ]
+    most = options.most_values(len(names)) if options.scores == "joint" else 0
+    columns: dict[str, ClearColumn] = {}
+    for name in names:
+        if name not in binned:
+            columns[counted_as(name)] = _categories(table, name, options, most)
+        elif edges := options.given_edges(binned[name]):
+            intervals = Numbers(_numbers(table, name, "--bins")).intervals(edges)
+            columns[counted_as(name)] = Categories.of(pl.Series(intervals).cast(pl.String), most)
+        else:
+            columns[counted_as(name)] = Numbers(_numbers(table, name, "--bins"))
+    return columns
 
 
-def _categories(table: Table, name: str, options: AvfOptions) -> Categories:
-    column = Categories.of(table.canonical(name))
+def _categories(table: Table, name: str, options: AvfOptions, most_values: int) -> Categories:
+    column = Categories.of(table.canonical(name), most_values)
     distinct = len(column.values)
     where = f"Column {quoted(name)} of {table.name}"
     is_past_bound = options.scores == "joint" and distinct > options.max_distinct

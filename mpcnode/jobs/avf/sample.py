@@ -5,8 +5,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from mpcnode.crypto.aes import Prg
-from mpcnode.jobs.avf.columns import Categories, own_sums
+from mpcnode.jobs.made_up import uniform_draws
 from mpcnode.jobs.spec import Sample
 
 _ROWS = 1000
@@ -33,10 +32,10 @@ _ODD_ROWS = 8
 
 
 def sample() -> Sample:
-    prg = Prg(bytes(16))
+    uniform = uniform_draws()
 
     def claims(values: dict[str, list[str]], rows: int) -> pl.DataFrame:
-        draws = (prg.array((len(values), rows), np.uint32) / 2**32) ** 2  # the first values are likeliest
+        draws = uniform(len(values), rows) ** 2  # the first values are likeliest
         return pl.DataFrame(
             {
                 name: np.array(words)[(draw * len(words)).astype(int)]
@@ -60,7 +59,7 @@ def _explain(out: Path) -> list[str]:
         for name in ("clean.csv", "outliers.csv")
     )
     claims = pl.concat([kept, dropped])
-    alone = own_sums([Categories.of(claims[name]) for name in _INLAND])
+    alone = claims.select(pl.sum_horizontal(pl.len().over(name) for name in _INLAND)).to_series().to_numpy()
     cut = np.sort(alone)[len(claims) * _PERCENT // 100]
     rescued = kept.filter(alone[: len(kept)] < cut)
 

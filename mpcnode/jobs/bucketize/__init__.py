@@ -3,12 +3,15 @@
 from functools import partial
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
 from mpcnode.jobs.options import KeyedOptions, Names, Own, by_column
-from mpcnode.jobs.spec import Disclosure, Job, Shape, deferred
+from mpcnode.jobs.spec import ColumnName, Disclosure, Job, Shape, deferred
 
 MAX_SPECIAL = 32  # values of one column
+
+ENOUGH = "enough"
+SIZE = "size"
 
 _ByColumn = dict[str, tuple[str, ...]]
 
@@ -74,14 +77,23 @@ class BucketizeOptions(KeyedOptions):
         return self
 
 
+class Carried(BaseModel):
+    """What the others are told of a table besides its features' names."""
+
+    label: ColumnName | None = None
+    split: ColumnName | None = None
+    special: int = Field(0, ge=0, le=MAX_SPECIAL)  # the most special values that one column has
+
+
 def disclosures(options: BucketizeOptions, shape: Shape, name: str, peer: str) -> list[Disclosure]:
-    shown = [Disclosure("destinations", "a uniformly random order of the other side's rows", is_noise=True)]
+    shown = []
     if options.min_matches:
-        shown.append(Disclosure("enough", f"whether at least {options.min_matches:,} ids match"))
+        shown.append(Disclosure(ENOUGH, f"whether at least {options.min_matches:,} ids match"))
     if options.reveal_size:
-        shown.append(Disclosure("size", "the number of matching ids"))
+        shown.append(Disclosure(SIZE, "the number of matching ids"))
     if options.reveal_edges:
-        shown.append(Disclosure("edges", "the smallest matched value in each bucket of its own features"))
+        what = "the smallest matched value in each bucket of its own features"
+        shown.append(Disclosure("edges", what, needs_table=True))
     return shown
 
 
@@ -91,7 +103,7 @@ JOB = Job(
     options=BucketizeOptions,
     prepare=deferred(f"{__name__}.features", "prepare"),
     disclosures=disclosures,
-    traffic=deferred(f"{__name__}.traffic", "traffic"),
-    run=deferred(f"{__name__}.protocol", "run"),
+    run=deferred(f"{__name__}.job", "bucketize"),
+    write=deferred(f"{__name__}.job", "write"),
     sample=deferred(f"{__name__}.sample", "sample"),
 )

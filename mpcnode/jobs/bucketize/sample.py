@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from mpcnode.crypto.aes import Prg
+from mpcnode.jobs.made_up import uniform_draws
 from mpcnode.jobs.spec import Sample
 from mpcnode.sharefile.format import read_shares, reveal
 
@@ -13,7 +13,7 @@ _PEOPLE, _ROWS = 3000, 2000
 
 
 def sample() -> Sample:
-    risk, pay, spend, luck = Prg(bytes(16)).array((4, _PEOPLE), np.uint32) / 2**32
+    risk, pay, spend, luck = uniform_draws()(4, _PEOPLE)
     people = pl.DataFrame(
         {
             "id": [f"C{number:05}" for number in range(_PEOPLE)],

@@ -17,8 +17,12 @@ class PsiOptions(KeyedOptions):
 
 def disclosures(options: PsiOptions, shape: Shape, name: str, peer_name: str) -> list[Disclosure]:
     if options.count_only:
-        return [Disclosure(COUNT, "how many ids both parties hold", options.result_to)]
-    return [Disclosure(MATCHES, "which of its own ids the other party also holds", options.result_to)]
+        return [Disclosure(COUNT, "how many ids all tables hold", options.result_to)]
+    return [
+        Disclosure(
+            MATCHES, "which of its own ids all other tables hold too", options.result_to, needs_table=True
+        )
+    ]
 
 
 JOB = Job(
@@ -27,7 +31,7 @@ JOB = Job(
     options=PsiOptions,
     prepare=deferred("mpcnode.jobs.psi.job", "prepare"),
     disclosures=disclosures,
-    traffic=deferred("mpcnode.jobs.psi.job", "traffic"),
     run=deferred("mpcnode.jobs.psi.job", "intersect"),
+    write=deferred("mpcnode.jobs.psi.job", "write"),
     sample=deferred("mpcnode.jobs.psi.sample", "sample"),
 )

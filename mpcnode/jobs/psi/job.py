@@ -1,45 +1,39 @@
 """The psi job, over tables that need not fit in memory.
 
-A repeated id takes part once and an empty one not at all; random items fill their places, so the peer
-sees only the row count.
+A repeated id takes part once and an empty one not at all; random items fill their places, so the others
+see only the row count. Two nodes with tables intersect them directly, through any contributors' filters.
+If a node has no table, or only a contributor may see the result, the tables are joined in secret instead.
 """
 
-from collections.abc import Callable
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from mpcnode.arrays import Array, Blocks
-from mpcnode.compute.convert import widen
-from mpcnode.compute.lanes import run_lanes
-from mpcnode.compute.opening import open_ints
-from mpcnode.compute.party import Party
-from mpcnode.compute.shares import Ints
-from mpcnode.crypto.lookup import first_copies
-from mpcnode.jobs.keys import hash_keys
+from mpcnode.arrays import Array
+from mpcnode.crypto.lookup import ABSENT, find
 from mpcnode.jobs.psi import COUNT, MATCHES, RESULT_FILE, PsiOptions
-from mpcnode.jobs.psi.spool import Spool
-from mpcnode.jobs.spec import Prepared, Run, Shape, Source
-from mpcnode.protocols.circuit_psi import CircuitPsi, circuit_psi_bytes
-from mpcnode.protocols.psi import Psi, psi_bytes
-from mpcnode.protocols.shards import Shard, Sharding
+from mpcnode.jobs.spec import Outcome, Prepared, Run, Shape, Source
+from mpcnode.shared.clear import ClearTable
+from mpcnode.shared.ids import hash_keys
+from mpcnode.shared.intersect import COMMON_IDS, OWN_ROWS, count_common, release_common
+from mpcnode.shared.spool import Spool
 from mpcnode.tables.ids import IdFindings
 from mpcnode.tables.reader import read_batches, read_table
 from mpcnode.tables.writer import write_csv_batches
-
-_OT_START_BYTES = 2_900_000
-_COUNTING_BYTES = 4  # a row
-
-_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
 class SpooledTable:
     keys: Spool
     cells: Spool  # unused under --count-only
+
+    def distinct_keys(self) -> pl.Series:
+        keys = self.keys.whole().to_series()
+        return keys.set(~keys.is_first_distinct(), None).extend_constant(None, int(keys.is_empty()))
 
 
 def prepare(source: Source, options: PsiOptions) -> Prepared[SpooledTable]:
@@ -58,84 +52,52 @@ def prepare(source: Source, options: PsiOptions) -> Prepared[SpooledTable]:
         )
 
     shape = Shape(rows=table.keys.rows, columns=tuple(batch.find(options.id)))
-    return Prepared(table, shape, [*batch.origin.header.notices, *findings.notices(batch.name)], describe)
+    notices = [*batch.origin.header.notices, *findings.notices(batch.name)]
+    clear = ClearTable({}, table.distinct_keys, partial(_nodes_may_see, options))
+    return Prepared(table, shape, notices, describe, clear)
 
 
-def traffic(options: PsiOptions, shape: Shape, peer_shape: Shape) -> int:
-    sizes = (shape.rows, peer_shape.rows)
-    receiver = _smaller(sizes)
+def intersect(run: Run[PsiOptions], table: SpooledTable | None) -> None:
+    options, keys = run.options, table.keys if table else None
+    is_direct = set(run.names) <= run.owners.keys() and _nodes_may_see(options, run.names)
     if options.count_only:
-        return _OT_START_BYTES + circuit_psi_bytes(sizes, receiver) + _COUNTING_BYTES * sizes[receiver]
-    return max(psi_bytes(sizes, side) for side in ((0, 1) if options.result_to else (receiver,)))
-
-
-def intersect(run: Run[PsiOptions], table: SpooledTable) -> dict[str, Any]:
-    """Write this side's matching rows, or count the common ids."""
-    party, to = run.party, run.index_of(run.options.result_to)
-    sizes = (run.shapes[0].rows, run.shapes[1].rows)
-    if run.options.count_only:
-        return _count(party, table.keys, CircuitPsi(sizes, _smaller(sizes)), to)
-
-    plan = Psi(sizes, _smaller(sizes) if to is None else to, MATCHES, tell_sender=to is None)
-    shards = _by_shard(party, table.keys, plan.sharding, partial(_match_shard, plan))
-    if to is not None:
+        (count_common(run.session, keys) if is_direct else run.join().count()).release(COUNT)
+    elif is_direct:
+        release_common(run.session, MATCHES, keys, options.result_to)
+    else:
+        common = run.join()
+        for name in run.owners if options.result_to is None else [options.result_to]:
+            common.release_by_row(MATCHES, name)
+    if options.result_to is not None:
         run.hang_up()  # writing takes longer the more rows match
-    if to not in (None, party.index):
+
+
+def write(outcome: Outcome[PsiOptions], table: SpooledTable | None) -> dict[str, Any]:
+    """The matching rows, in an order that all parties share, and by row within an id."""
+    results = outcome.results
+    if results.has(COUNT):
+        return {"matches": int(results.values(COUNT)[0])}
+    if table is None or outcome.options.result_to not in (None, outcome.name):
         return {}
-    party.stage("Writing the matching rows", 0.85)
-    matches, rows = sum(count for count, _ in shards), np.concatenate([rows for _, rows in shards])
-    del shards
-    write_csv_batches(table.cells.take(rows), run.out / RESULT_FILE)
+    if results.has(MATCHES, OWN_ROWS):
+        matches, rows = int(results.values(MATCHES, "count")[0]), results.integers(MATCHES, OWN_ROWS)
+    else:
+        matches, rows = _rows_by_id(outcome, table)
+    write_csv_batches(table.cells.take(rows), outcome.out / RESULT_FILE)
     return {"matches": matches, "matched_rows": len(rows)}
 
 
-def _count(party: Party, keys: Spool, plan: CircuitPsi, to: int | None) -> dict[str, Any]:
-    counts = _by_shard(party, keys, plan.sharding, partial(_count_shard, plan))
-    total = open_ints(party, Ints.concatenate(counts).sum(), COUNT, to)
-    return {} if total is None else {"matches": total.item()}
+def _nodes_may_see(options: PsiOptions, nodes: Collection[str]) -> bool:
+    return options.count_only or options.result_to in (None, *nodes)
 
 
-def _match_shard(plan: Psi, lane: Party, shard: Spool) -> tuple[int, Array]:
-    """How many ids match, and the rows that hold them: in the common order, and by row within an id."""
-    blocks, rows = _load(shard)
-    firsts = first_copies(blocks)
-    distinct = np.flatnonzero(firsts == np.arange(len(blocks)))
-    matched = distinct[plan(lane, Shard.of(blocks.take(distinct, axis=0))).rows]
-    ranks = np.full(len(blocks), -1)
-    ranks[matched] = np.arange(len(matched))
-    ranks = ranks[firsts]
-    return len(matched), np.sort((ranks << 32 | rows).compress(ranks >= 0)).astype(np.uint32)
-
-
-def _count_shard(plan: CircuitPsi, lane: Party, shard: Spool) -> Ints:
-    blocks, _ = _load(shard)
-    distinct = blocks.compress(first_copies(blocks) == np.arange(len(blocks)), axis=0)
-    bits = max(1, min(plan.sharding.totals).bit_length())
-    return widen(lane, plan(lane, Shard.of(distinct)).member, bits).reshape(1, -1).sum(axis=1)
-
-
-def _by_shard(
-    party: Party, keys: Spool, sharding: Sharding, work: Callable[[Party, Spool], _Result]
-) -> list[_Result]:
-    party.stage("Hashing the ids", 0.0)
-    id_key, shard_key = party.public_key(), party.public_key()
-    shards = [Spool(keys.folder, sharding.count) for _ in range(sharding.count)]
-    start = 0
-    for chunk in keys.chunks():
-        rows = chunk.to_series().is_not_null().arg_true().to_numpy() + np.uint32(start)
-        blocks = hash_keys(id_key, chunk.to_series().drop_nulls())
-        for shard, members in zip(shards, sharding.split(shard_key, blocks), strict=True):
-            shard.add(pl.DataFrame({"block": blocks.take(members, axis=0), "row": rows.take(members)}))
-        start += len(chunk)
-    party.stage("Matching the ids", 0.15)
-    return run_lanes(party, work, shards)
-
-
-def _load(shard: Spool) -> tuple[Blocks, Array]:
-    frame = shard.whole()
-    return frame["block"].to_numpy(writable=True), frame["row"].to_numpy()
-
-
-def _smaller(sizes: tuple[int, int]) -> int:
-    """A receiver's item costs more than a sender's."""
-    return int(sizes[1] < sizes[0])
+def _rows_by_id(outcome: Outcome[PsiOptions], table: SpooledTable) -> tuple[int, Array]:
+    ids = hash_keys(outcome.roster.public_key("ids"), table.keys.whole().to_series())
+    if outcome.results.has(MATCHES, COMMON_IDS):
+        common = outcome.results.rows(MATCHES, COMMON_IDS).view(np.uint64)
+    else:
+        common = ids[outcome.results.values(MATCHES)[: len(ids)] == 1]
+        common = common[np.lexsort(common.T)]
+    ranks = find(common, ids).astype(np.int64)
+    rows = np.flatnonzero(ranks != ABSENT)
+    return len(common), rows[np.argsort(ranks[rows], kind="stable")]

@@ -1,7 +1,7 @@
 from tests.evidence.mode import Mode, other_tables
 
 COLUMNS = {"avf-clean": {"id": "id", "columns": "town,amount"}}
-LOW_THRESHOLDS = {"mpcnode.jobs.avf.counts._LANE_SWITCHES": 1}
+LOW_THRESHOLDS = {"mpcnode.shared.frequencies._LANE_SWITCHES": 1}
 
 MODES = [
     Mode("avf-clean", {"threshold": 1.5}, in_lanes=True),
@@ -12,7 +12,7 @@ MODES = [
 ]
 
 OPENERS = {
-    "job._own_kept_rows": ["kept-rows"],
+    "session.release": ["kept-rows"],
     "select.open_quartiles": ["bin-edges"] * 3,
     "sort.sort_descending": ["sort-order"],
     "sort.is_after": ["sort-order"],

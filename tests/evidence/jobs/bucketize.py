@@ -3,7 +3,7 @@ from tests.evidence.mode import COMMON, Mode, other_tables
 COLUMNS = {
     "psi-bucketize": {"id": "id", "label": "bad", "features": "amount", "peer_features": "town", "buckets": 2}
 }
-LOW_THRESHOLDS = {"mpcnode.jobs.bucketize.protocol._LANE_ROWS": 1}
+LOW_THRESHOLDS = {"mpcnode.shared.session.LANE_ROWS": 1}
 
 MODES = [
     Mode("psi-bucketize", in_lanes=True),
@@ -12,12 +12,7 @@ MODES = [
     Mode("psi-bucketize", {"reveal_edges": True, "special": "amount=-999", "peer_bins": "town=m"}),
 ]
 
-OPENERS = {
-    "align.locate": ["destinations"],
-    "protocol._stop_below": ["enough"],
-    "protocol.run": ["size"],
-    "smallest.first_runs": ["edges"],
-}
+OPENERS = {"align.place": ["destinations"], "session.release": ["enough", "size", "edges"]}
 
 
 def inputs_of_the_same_shape(mode):

@@ -10,7 +10,7 @@ MODES = [
     Mode("psi", {"count_only": True, "result_to": "b"}),
 ]
 
-OPENERS = {"job._count": ["count"]}
+OPENERS = {"session.release": ["count"]}
 
 
 def inputs_of_the_same_shape(mode):

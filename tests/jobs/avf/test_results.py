@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from mpcnode.jobs.avf import JOB, counts
-from mpcnode.jobs.spec import Shape
+from mpcnode.jobs.avf import JOB
+from mpcnode.shared import dictionaries, frequencies
 from mpcnode.sharefile.format import read_shares, reveal
 from tests.jobs.avf.reference import automatic_edges, kept_of, scores_of
 from tests.support.jobs import SHARED_DATA, needs_shared_data, run_both
@@ -147,15 +147,13 @@ def test_low_thresholds_with_counts_far_above_them(tmp_path, threshold):
     ],
 )
 def test_the_traffic_estimate_is_close(tmp_path, options):
-    report = run_both("avf-clean", *random_tables(10, (1500, 1000)), tmp_path, id="id", **options)[0].report
-    shapes = (Shape(rows=rows, columns=("x", "y", "z"), public={"id": "id"}) for rows in (1500, 1000))
-    estimate = JOB.traffic(JOB.options.parse(options), *shapes)
-    assert estimate == pytest.approx(report["bytes_sent"] + report["bytes_received"], rel=0.3)
+    side, _ = run_both("avf-clean", *random_tables(10, (1500, 1000)), tmp_path, id="id", **options)
+    assert 0.7 < side.bytes_against_plan < 1.3
 
 
 def test_tiles_and_lanes_add_up(tmp_path, monkeypatch):
     for name in ("_TILE_ROWS", "_BATCH_SWITCHES", "_LANE_SWITCHES"):
-        monkeypatch.setattr(counts, name, 1)
+        monkeypatch.setattr(dictionaries if name == "_TILE_ROWS" else frequencies, name, 1)
     options = {"bins": {"size": "3,9"}, "max_distinct": 6, "drop_lowest": "50%"}
     sides = check(tmp_path, *random_tables(3, (90, 20)), lanes=4, **options)
     assert len(sides[0].frames) == 5

@@ -7,8 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mpcnode.errors import InputError, RefusedError
-from mpcnode.jobs.bucketize import JOB, BucketizeOptions
-from mpcnode.jobs.spec import Shape
 from mpcnode.sharefile.format import read_shares, reveal
 from tests.jobs.bucketize.reference import bucketize
 from tests.support.jobs import SHARED_DATA, needs_shared_data, run_both
@@ -92,9 +90,7 @@ def test_lanes_and_three_levels_of_search(tmp_path):
     sides = run(a, b, tmp_path, label="bad", buckets=16, lanes=4)
     assert len(sides[0].frames) > 4
     assert_as_reference(sides, a, b, 16, "keep")
-    shapes = [Shape(rows=len(table), columns=tuple("wxyz")) for table in (a, b)]
-    expected = JOB.traffic(BucketizeOptions(id="id", buckets=16), *shapes)
-    assert 0.7 < (sides[0].report["bytes_sent"] + sides[0].report["bytes_received"]) / expected < 1.4
+    assert 0.7 < sides[0].bytes_against_plan < 1.4
 
 
 @pytest.mark.parametrize("small_side", [0, 1])

@@ -33,7 +33,7 @@ def prepared(tmp_path):
     ],
 )
 def test_labels(prepared, cells, positive):
-    assert prepared(cells, label="x", positive=positive).data.carried[0].tolist() == [1, 0]
+    assert prepared(cells, label="x", positive=positive).table.columns["x"].values.tolist() == [1, 0]
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ def test_refusals_name_the_cause(prepared, cells, options, message):
 )
 def test_dates_are_ranked_by_date(prepared, cells):
     own = prepared(cells.split("|")[::-1]).data
-    assert own.features[0].order.tolist() == [2, 1, 0] and own.features[0].ranked == 3
+    assert own.orders["x"].order.tolist() == [2, 1, 0] and own.orders["x"].ranked == 3
 
 
 @pytest.mark.parametrize("stray", ["WEB", "web.", "ｗｅｂ"])

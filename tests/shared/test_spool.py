@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from mpcnode.jobs.psi import spool
+from mpcnode.shared import spool
 
 CHUNK = 100_000
 

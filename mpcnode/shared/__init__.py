@@ -1,0 +1,1 @@
+"""The table layer: tables of named owners, and what jobs do with them in secret."""

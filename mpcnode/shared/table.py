@@ -1,0 +1,187 @@
+"""A table that the two nodes hold in shares. Its length and columns are public; which rows are real is not.
+
+Operations return new tables and reveal nothing. Only `release` shows a value to anyone.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from mpcnode.arrays import Array, Flags, Rows
+from mpcnode.compute.circuits import evaluate, less_than
+from mpcnode.compute.convert import mask_rows, to_bits, to_ints
+from mpcnode.compute.engine import weigh_circuit
+from mpcnode.compute.party import Party
+from mpcnode.compute.shares import Bits, Ints
+from mpcnode.crypto.packing import row_bytes
+from mpcnode.errors import MpcError
+from mpcnode.protocols.orders import OT_BITS
+from mpcnode.protocols.select import below_rank, below_rank_bytes, key_to_float
+from mpcnode.protocols.sort import sort_bytes, sort_descending
+from mpcnode.shared.kept import Kept
+from mpcnode.shared.schema import ColumnType
+from mpcnode.shared.session import Session
+
+SORT_ORDER = "sort-order"  # the key under which a sort opens its noise
+_LARGEST_SUM_BITS = 64
+
+
+@dataclass(frozen=True)
+class Column:
+    type: ColumnType
+    shares: Rows  # XOR shares, one row a cell; a dry run has none
+
+    @staticmethod
+    def of(bits: Bits, divisor: int = 1) -> Column:
+        return Column(ColumnType(kind="integer", width=bits.width, divisor=divisor), bits.to_rows())
+
+    @staticmethod
+    def of_flags(flags: Flags) -> Column:
+        return Column(ColumnType(kind="integer", width=1), flags.reshape(-1, 1))
+
+    @staticmethod
+    def blank(type: ColumnType | int) -> Column:
+        """For a dry run. A number stands for integers of that width."""
+        type = ColumnType(kind="integer", width=type) if isinstance(type, int) else type
+        return Column(type, np.zeros((0, row_bytes(type.width)), np.uint8))
+
+    @property
+    def width(self) -> int:
+        return self.type.width
+
+    def bits(self, party: Party) -> Bits:
+        return Bits.from_rows(party, self.shares, self.width)
+
+
+def side_by_side(party: Party, columns: Sequence[Column], move: Callable[[Rows, int], Rows]) -> list[Column]:
+    """Pack narrow columns into one row without gaps, apply `move` to those rows, and part them again."""
+    joined = Bits.join([column.bits(party) for column in columns])
+    moved = Bits.from_rows(party, move(joined.to_rows(), joined.width), joined.width)
+    bounds = pairwise(np.cumsum([0, *(column.width for column in columns)]))
+    return [Column(column.type, moved[a:b].to_rows()) for column, (a, b) in zip(columns, bounds, strict=True)]
+
+
+@dataclass(frozen=True)
+class SharedTable:
+    """A row that is not a member is padding, and all of its cells are 0."""
+
+    session: Session
+    rows: int  # padding included
+    columns: Mapping[str, Column]
+    members: Column | None = None  # None if every row is one
+
+    @staticmethod
+    def of_number(session: Session, name: str, number: Ints | None, width: int) -> SharedTable:
+        """One row with one cell. A dry run has no number."""
+        column = Column.blank(width) if number is None else Column.of(to_bits(session.party, number))
+        return SharedTable(session, 1, {name: column})
+
+    def select(self, *names: str) -> SharedTable:
+        return replace(self, columns={name: self.columns[name] for name in names})
+
+    def with_columns(self, columns: Mapping[str, Column]) -> SharedTable:
+        return replace(self, columns={**self.columns, **columns})
+
+    def compute(self, circuit: Callable[..., Bits], names: Sequence[str], *constants: Any) -> Column:
+        """Each row's `circuit(*cells, *constants)`."""
+        party, columns = self.session.party, [self.columns[name] for name in names]
+        width, traffic = weigh_circuit(
+            party.settings, circuit, [c.width for c in columns], constants, self.rows
+        )
+        if not self.session.begin("Computing on the rows", traffic):
+            return Column.blank(width)
+        return Column.of(evaluate(party, circuit, *(column.bits(party) for column in columns), *constants))
+
+    def is_below(self, name: str, bound: int) -> Column:
+        return self.compute(less_than, [name], bound)
+
+    def is_below_rank(self, name: str, rank: int) -> Column:
+        """Whether a cell is less than the one of this rank, the lowest being rank 0. Padding takes part."""
+        column, party = self.columns[name], self.session.party
+        if not self.session.begin("Finding the cut", below_rank_bytes(self.rows, column.width)):
+            return Column.blank(1)
+        return Column.of_flags(below_rank(party, column.bits(party), rank))
+
+    def cell(self, name: str, row: int) -> Column:
+        """A column that repeats one cell."""
+        column = self.columns[name]
+        return Column(column.type, column.shares[row : row + 1].repeat(self.rows, axis=0))
+
+    def without(self, is_dropped: Column) -> SharedTable:
+        """Turn the rows whose flag is set into padding."""
+        party, size = self.session.party, sum(column.shares.shape[1] for column in self.columns.values()) + 1
+        if not self.session.begin("Blanking the dropped rows", self.rows * (OT_BITS / 4 + 2 * size)):
+            return replace(self, members=Column.blank(1))
+        is_kept = is_dropped.shares[:, 0] ^ np.uint8(party.index)
+        # The member bit is masked too: a flag that took no AND gate has shares that are far from uniform.
+        members = self.members or Column.of_flags(is_kept)
+        return self._moved(members, lambda rows: mask_rows(party, is_kept, rows, 8 * size))
+
+    def sorted_by(self, name: str) -> SharedTable:
+        """From the highest down, with equal cells in a random order."""
+        party, key = self.session.party, self.columns[name]
+        rest = self.select(*(other for other in self.columns if other != name))
+        size = sum(column.shares.shape[1] for column in rest.columns.values())
+        if not self.session.begin(
+            "Sorting in secret", sort_bytes(self.rows, key.width, size), noise=SORT_ORDER
+        ):
+            return self
+        keys = key.bits(party)
+
+        def sort(rows: Rows) -> Rows:
+            nonlocal keys
+            keys, rows = sort_descending(party, keys, rows, SORT_ORDER)
+            return rows
+
+        rest = rest._moved(self.members, sort)
+        return rest.with_columns({name: Column(key.type, keys.to_rows())}).select(*self.columns)
+
+    def sum(self, name: str) -> SharedTable:
+        """One row, with the total of a column of integers."""
+        column, party = self.columns[name], self.session.party
+        width = column.width + self.rows.bit_length()
+        if width > _LARGEST_SUM_BITS:
+            raise MpcError(f"The sum of {self.rows:,} numbers of {column.width} bits could overflow.")
+        is_live = self.session.begin("Adding up", self.rows * column.width * (OT_BITS + width) / 8)
+        total = to_ints(party, column.bits(party), width).sum() if is_live else None
+        return SharedTable.of_number(self.session, name, total, width)
+
+    def release(self, key: str, column: Column | None = None, to: str | None = None) -> Array | None:
+        """Show a column, by default the only one, as the disclosure `key`. Other nodes get None."""
+        if column is None:
+            (column,) = self.columns.values()
+        self.session.release(key, column.shares, column.width, to)
+        return self.session.results.values(key) if self.session.results.has(key) else None
+
+    def release_number(self, key: str) -> int:
+        """For a table of one cell that both nodes are shown."""
+        self.release(key)
+        return int(self.session.results.values(key)[0])
+
+    def keep(self) -> None:
+        """Leave the table in shares, for the job to save as a share file."""
+        party = self.session.party
+        if self.session.is_dry:
+            return
+        members = (
+            np.full(self.rows, party.index, np.uint8) if self.members is None else self.members.shares[:, 0]
+        )
+        columns = {
+            name: (c.type, key_to_float(c.bits(party)).to_rows() if c.type.kind == "float" else c.shares)
+            for name, c in self.columns.items()
+        }
+        self.session.kept = Kept(members, columns)
+
+    def _moved(self, members: Column | None, move: Callable[[Rows], Rows]) -> SharedTable:
+        """Apply `move` to whole rows. Their cells keep whole bytes, since packing wide rows takes long."""
+        columns = [*self.columns.values(), *([members] if members else [])]
+        rows = move(np.hstack([np.zeros((self.rows, 0), np.uint8), *(column.shares for column in columns)]))
+        bounds = pairwise(np.cumsum([0, *(column.shares.shape[1] for column in columns)]))
+        moved = [Column(column.type, rows[:, a:b]) for column, (a, b) in zip(columns, bounds, strict=True)]
+        members = Column.of_flags(moved.pop().shares & np.uint8(1)) if members else None
+        return replace(self, columns=dict(zip(self.columns, moved, strict=True)), members=members)

@@ -23,7 +23,10 @@ def show_result(report: dict[str, Any], folder: Path | None) -> None:
     lines += [f"{key}: {report[key]}" for key in _HEADLINES if isinstance(report.get(key), int | float)]
     if folder:
         lines.append(f"In {folder}: {', '.join(report['files']) or 'report.json'}")
-    show_section(f"{report['party']}, with {report['rows']:,} rows", lines)
+    rows = f"{report['rows']:,} rows"
+    if report.get("rows_are_padded"):
+        rows = f"shares of {rows}, counting any padding after the matches"
+    show_section(f"{report['party']}, with {rows}", lines)
 
 
 def show_preview(preview: "Preview") -> None:

@@ -36,6 +36,7 @@ _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _ON_THE_PAGE = {
     *("job", "party", "peer", "name", "rows", "peer_rows", "seconds", "bytes_sent", "bytes_received"),
     *("rounds", "learned", "peer_learned", "notices", "charts", "stages", "options", "openings", "format"),
+    "rows_are_padded",
 }
 _WIDTH = 460
 _BAR_PITCH = 22
@@ -45,9 +46,11 @@ _CHAR_WIDTH = 7
 
 def render_report(report: dict[str, Any]) -> str:
     job, party, peer = report["job"], report["party"], report["peer"]
+    sizes = [(f"{report['rows']:,}", f"rows at {party}"), (f"{report['peer_rows']:,}", f"rows at {peer}")]
+    if report.get("rows_are_padded"):
+        sizes = [(f"{report['rows']:,}", "shared rows, counting any padding after the matches")]
     figures = [
-        (f"{report['rows']:,}", f"rows at {party}"),
-        (f"{report['peer_rows']:,}", f"rows at {peer}"),
+        *sizes,
         (f"{report.get('seconds', sum(report['stages'].values())):,.2f} s", "time"),
         (_megabytes(report["bytes_sent"]), "sent"),
         (_megabytes(report["bytes_received"]), "received"),
@@ -58,7 +61,7 @@ def render_report(report: dict[str, Any]) -> str:
     shown = [(f"To {party}", _list(report["learned"])), (f"To {peer}", _list(report["peer_learned"]))]
     details = {key: value for key, value in report.items() if key not in _ON_THE_PAGE}
     sections = {
-        "Notices": [("About the input", _list(notices))] if notices else [],
+        "Notices": [("About the input and the result", _list(notices))] if notices else [],
         "What was revealed": shown,
         "Results": [(chart["title"], _chart(chart)) for chart in report.get("charts", ())],
         "Stages": [("Seconds in each stage", _bars(list(stages), list(stages.values())))] if stages else [],

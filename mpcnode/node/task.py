@@ -160,6 +160,8 @@ class Task:
                     self._let_peer_go,
                 )
                 report = run_job(order.job, order.options, prepared, link, seat, self.workspace.out)
+        for notice in report["notices"][len(prepared.notices) :]:  # those about the result
+            self.journal.notice(notice)
         report = {"format": REPORT_FORMAT} | report
         report |= {
             "version": VERSION,

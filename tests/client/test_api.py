@@ -104,7 +104,7 @@ def test_the_credit_chain_on_a_table_with_a_score_of_its_own(clients):
     )
     shares = [side.path("buckets.shares") for side in buckets]
     rated = run_both(clients, "woe-iv", shares, reveal_woe=True)[0]
-    assert rated.table("iv").schema == {"feature": pl.String, "iv": pl.Float64}
+    assert rated.table("iv").schema == {"feature": pl.String, "iv": pl.Float64, "iv_error": pl.Float64}
     assert rated.table("woe").schema == {"feature": pl.String, "bucket": pl.Int64, "woe": pl.Float64}
     models = run_both(clients, "train-scorecard", shares)
     assert models[0].table().schema == {"feature": pl.String, "bucket": pl.Int64, "weight": pl.Float64}

@@ -20,6 +20,7 @@ label = "bad"
 one_of = { buckets = [2, 4] }
 [offers.loans.jobs.woe-iv]
 from_run = { input = "buckets.shares" }
+exact = true
 """
 
 
@@ -38,7 +39,14 @@ def test_four_jobs_at_once_and_a_follow_on_job_against_an_offer(tmp_path):
         assert exit_codes(*runs, seconds=300) == [0] * 4, [run.message for run in runs]
         assert len({run.report["run_id"] for run in runs}) == 4
         shares = runs[1].files["buckets.shares"]
-        values = shop.submit("", shares, job="woe-iv", input_name="buckets.shares", peer_dataset="loans")
+        values = shop.submit(
+            "",
+            shares,
+            job="woe-iv",
+            options={"exact": True},
+            input_name="buckets.shares",
+            peer_dataset="loans",
+        )
         assert values.wait(300).exit_code == 0, values.message
     # Of 50 rows each, income's halves hold 40 and 10 bad ones: 2 * 0.6 * ln 4. Orders say nothing.
     found = dict(pl.read_csv(io.BytesIO(values.files["iv.csv"])).select("feature", "iv").iter_rows())

@@ -1,3 +1,4 @@
+from mpcnode.jobs.fuzzy import encode
 from tests.evidence.mode import Mode, other_tables, tables
 
 COLUMNS = {"fuzzy-intersect": {"id": "id", "fields": "name,town"}}
@@ -9,6 +10,12 @@ MODES = [
     Mode("fuzzy-intersect", {"encoder": "charset", "threshold": 0.99}),
     Mode("fuzzy-intersect", {"method": "open-vectors"}),
     Mode("fuzzy-intersect", {"method": "open-vectors", "assign": "first", "result_to": "b"}),
+]
+
+# The functions that encode records, and the arrays of their results, of which no part may be sent.
+ENCODERS = [
+    (encode, "sketch", "sketch", lambda sketches: [sketches.signs, sketches.projections()]),
+    (encode, "blocking_keys", "blocking key", lambda keys: [keys]),
 ]
 
 OPENERS = {

@@ -5,7 +5,7 @@ import shutil
 from typing import Any
 
 from mpcnode.node.home import Home
-from mpcnode.node.report_html import render_report
+from mpcnode.report.page import render_report
 
 
 class Workspace:

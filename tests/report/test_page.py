@@ -2,7 +2,7 @@ from html.parser import HTMLParser
 
 import pytest
 
-from mpcnode.node.report_html import render_report
+from mpcnode.report.page import render_report
 
 EVIL = '"><script>alert(1)</script>\x1b[2J'
 REPORT = {

@@ -16,7 +16,7 @@ from benchmarks.relay import slow_link
 from mpcnode import Client
 from mpcnode.jobs import registry
 from mpcnode.jobs.options import flag, split_trial
-from mpcnode.node.home import Home
+from mpcnode.node.home.folder import Home
 
 NAMES = ("a", "b")
 MPC = Path(sys.executable).with_name("mpc")

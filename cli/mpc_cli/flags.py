@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 import click
 from pydantic.fields import FieldInfo
 
-from mpcnode.client.request import Request, step_files
+from mpcnode.client.request import JobRequest, step_files
 from mpcnode.jobs.options import FileOption, JobOptions, Own, PartyName, flag
 from mpcnode.jobs.registry import load_job
 from mpcnode.jobs.spec import Step
@@ -38,7 +38,7 @@ def given(values: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def command_for_peer(request: Request, name: str, this_party: str) -> str:
+def command_for_peer(request: JobRequest, name: str, this_party: str) -> str:
     """What the peer has to type to join, with capitals for what only it can know."""
     kind, values = type(request.options()), request.values
     words = ["mpc", "run", request.job, "--name", name, "--peer", this_party]

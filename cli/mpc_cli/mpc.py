@@ -15,7 +15,7 @@ from mpcnode.tables.spill import forbid_spilling
 from mpcnode.version import VERSION
 
 if TYPE_CHECKING:
-    from mpcnode.client.control import Control
+    from mpcnode.client.control import NodeConnection
 
 _EXAMPLES = """\b
 Examples:
@@ -202,11 +202,11 @@ def peers(home: Path | None, check: bool, as_json: bool) -> None:
         raise PeerLostError(f"The check failed for {', '.join(failed)}.")
 
 
-def _control(home: Path | None) -> "Control":
-    from mpcnode.client.control import Control
-    from mpcnode.node.access import find_home
+def _control(home: Path | None) -> "NodeConnection":
+    from mpcnode.client.control import NodeConnection
+    from mpcnode.node.home.access import find_home
 
-    return Control(find_home(home))
+    return NodeConnection(find_home(home))
 
 
 def _connection(is_connected: bool) -> str:

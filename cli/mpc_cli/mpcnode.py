@@ -8,12 +8,12 @@ import click
 from mpc_cli.common import PATH, SETTINGS, Group, home_flag
 from mpc_cli.display import show, tell
 from mpc_cli.failures import run_command
-from mpcnode.node.access import find_home
+from mpcnode.node.home.access import find_home
 from mpcnode.version import VERSION
 
 if TYPE_CHECKING:
-    from mpcnode.node.home import Home
-    from mpcnode.node.identity import Card
+    from mpcnode.node.home.folder import Home
+    from mpcnode.node.home.identity import Card
 
 _EXAMPLE = """\b
 Example, where only the bank opens a port:
@@ -39,7 +39,7 @@ def mpcnode() -> None:
 @click.option("--advertise", metavar="HOST:PORT", help="What peers dial, if that is not --listen.")
 def init(home: Path | None, name: str, listen: str | None, advertise: str | None) -> None:
     """Make a node's key, certificate, node.toml and card."""
-    from mpcnode.node.home import Home
+    from mpcnode.node.home.folder import Home
 
     made = Home.init(find_home(home), name, listen, advertise)
     show(f"Made the node {name} in {made.path}.")
@@ -112,7 +112,7 @@ def remove_analyst(home: Path | None, name: str) -> None:
 
 
 def _open(home: Path | None) -> "Home":
-    from mpcnode.node.home import Home
+    from mpcnode.node.home.folder import Home
 
     return Home(find_home(home))
 

@@ -13,13 +13,13 @@ from mpc_cli.display import show_json
 from mpc_cli.flags import command_for_peer, given, job_flags, twin_flags
 from mpc_cli.progress import RunDisplay
 from mpc_cli.reports import show_cost, show_preview, show_result
-from mpcnode.client.request import Meeting, Request, trial_requests
+from mpcnode.client.request import Arrangement, JobRequest, trial_requests
 from mpcnode.errors import InputError
 from mpcnode.jobs.options import flag
 from mpcnode.jobs.registry import JOBS, load_job
 from mpcnode.limits import MAX_LANES
-from mpcnode.node.access import find_home
-from mpcnode.node.consent import check_explicit
+from mpcnode.node.home.access import find_home
+from mpcnode.node.policy.consent import check_explicit
 
 _SHARED_FLAGS = [
     click.option(
@@ -128,7 +128,7 @@ def _run(
     if twins and not peer_input:
         raise InputError(f"{flag(twins[0])} needs --peer-input. A real peer chooses its own columns.")
     trial = trial_requests(job, input_path, peer_input, values) if peer_input else None
-    request = Request(job, input_path, values)
+    request = JobRequest(job, input_path, values)
     if name or peer_dataset:
         check_explicit(request.options())
 
@@ -145,7 +145,7 @@ def _run(
         _run_on_node(
             find_home(home),
             request,
-            Meeting(name, peer_dataset, peer, wait, executor, lanes),
+            Arrangement(name, peer_dataset, peer, wait, executor, lanes),
             out,
             force,
             as_json,
@@ -153,7 +153,7 @@ def _run(
 
 
 def _run_trial(
-    requests: tuple[Request, Request],
+    requests: tuple[JobRequest, JobRequest],
     out: Path,
     force: bool,
     executor: str | None,
@@ -173,13 +173,13 @@ def _run_trial(
 
 
 def _run_on_node(
-    home: Path, request: Request, meeting: Meeting, out: Path, force: bool, as_json: bool
+    home: Path, request: JobRequest, arrangement: Arrangement, out: Path, force: bool, as_json: bool
 ) -> None:
     from mpcnode.client.control import run_on_node
 
-    command = partial(command_for_peer, request, meeting.name) if meeting.name else None
+    command = partial(command_for_peer, request, arrangement.name) if arrangement.name else None
     with RunDisplay(command) as display:
-        report = run_on_node(home, request, meeting, out, force, display)
+        report = run_on_node(home, request, arrangement, out, force, display)
     if as_json:
         show_json(report)
         return

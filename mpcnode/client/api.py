@@ -17,15 +17,15 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import numpy as np
 import polars as pl
 
-from mpcnode.client.control import Control, Report, run_on_node
+from mpcnode.client.control import NodeConnection, Report, run_on_node
 from mpcnode.client.folder import REPORT, REPORT_PAGE
 from mpcnode.client.frames import Schema, read_result, to_file, to_polars
 from mpcnode.client.preview import Preview, preview_on_node
-from mpcnode.client.request import Input, Meeting, Request, Watcher, trial_requests, user_path
+from mpcnode.client.request import Arrangement, Input, JobRequest, Watcher, trial_requests, user_path
 from mpcnode.client.trial import run_trial
 from mpcnode.errors import InputError
 from mpcnode.jobs.registry import load_job
-from mpcnode.node.access import find_home
+from mpcnode.node.home.access import find_home
 from mpcnode.proto.control_pb2 import JobRecord, NodeStatus
 
 if TYPE_CHECKING:
@@ -92,34 +92,34 @@ class Client:
         **options: Any,
     ) -> Result:
         """Run this side of a job, under a `name` that the peer submits too or against its `peer_dataset`."""
-        meeting = Meeting(name, peer_dataset, peer, wait, executor, lanes)
+        arrangement = Arrangement(name, peer_dataset, peer, wait, executor, lanes)
         file, schema = _as_input(input)
-        request = Request(job, file, _given(options))
+        request = JobRequest(job, file, _given(options))
         folder, keep_alive = _destination(out)
-        report = run_on_node(self.home, request, meeting, folder, force, Watcher())
+        report = run_on_node(self.home, request, arrangement, folder, force, Watcher())
         return Result(folder, report, schema, keep_alive)
 
     def dry_run(self, job: str, input: TableLike, *, peer: str | None = None, **options: Any) -> Preview:
         """Check the input and say what each side would learn. Sends nothing, and needs no running node."""
-        return preview_on_node(self._given_home, Request(job, _as_input(input)[0], _given(options)), peer)
+        return preview_on_node(self._given_home, JobRequest(job, _as_input(input)[0], _given(options)), peer)
 
     def fetch(self, key: str, *, out: PathLike | None = None, force: bool = False) -> Result:
         """This side's result of a peer's job against an offer, or one that could not be written."""
         folder, keep_alive = _destination(out)
-        with Control(self.home) as control:
+        with NodeConnection(self.home) as control:
             return Result(folder, control.fetch(key, folder, force), {}, keep_alive)
 
     def jobs(self, key: str = "", *, limit: int = 50) -> list[JobRecord]:
         """Newest first. A `key` is a job's id, run id or name."""
-        with Control(self.home) as control:
+        with NodeConnection(self.home) as control:
             return control.jobs(key, limit)
 
     def cancel(self, key: str) -> list[JobRecord]:
-        with Control(self.home) as control:
+        with NodeConnection(self.home) as control:
             return control.cancel(key)
 
     def status(self, *, check_peers: bool = False) -> NodeStatus:
-        with Control(self.home) as control:
+        with NodeConnection(self.home) as control:
             return control.status(check_peers)
 
 

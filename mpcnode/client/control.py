@@ -9,10 +9,10 @@ from typing import Any, BinaryIO, Self
 import grpc
 
 from mpcnode.client.folder import ResultFolder
-from mpcnode.client.request import Meeting, Request, Watcher, open_input
+from mpcnode.client.request import Arrangement, JobRequest, Watcher, open_input
 from mpcnode.errors import InputError, MpcError, PeerLostError, RefusedError
-from mpcnode.node.access import CHUNK_BYTES, dial_control, not_running
-from mpcnode.node.consent import check_explicit
+from mpcnode.node.home.access import CHUNK_BYTES, dial_control, not_running
+from mpcnode.node.policy.consent import check_explicit
 from mpcnode.proto import control_pb2 as messages
 from mpcnode.proto.control_pb2_grpc import ControlStub
 
@@ -22,7 +22,7 @@ _ERRORS = {kind.exit_code: kind for kind in (InputError, RefusedError, PeerLostE
 _BAD_REQUEST = (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.NOT_FOUND)
 
 
-class Control:
+class NodeConnection:
     def __init__(self, home: Path) -> None:
         self._home = home
         self._channel = dial_control(home)
@@ -38,8 +38,8 @@ class Control:
 
     def run(
         self,
-        request: Request,
-        meeting: Meeting,
+        request: JobRequest,
+        arrangement: Arrangement,
         write: Callable[[str, bytes], None],
         watcher: Watcher,
         hold: bool = False,
@@ -49,12 +49,12 @@ class Control:
             job=request.job,
             options_json=json.dumps(dict(request.values), default=str),
             input_name=request.input_name,
-            peer=meeting.peer,
-            name=meeting.name or None,
-            peer_dataset=meeting.peer_dataset or None,
-            wait_seconds=meeting.wait,
-            executor=meeting.executor,
-            lanes=meeting.lanes,
+            peer=arrangement.peer,
+            name=arrangement.name or None,
+            peer_dataset=arrangement.peer_dataset or None,
+            wait_seconds=arrangement.wait,
+            executor=arrangement.executor,
+            lanes=arrangement.lanes,
             hold_results=hold,
         )
         with ExitStack() as stack:
@@ -135,17 +135,17 @@ class Control:
 
 
 def run_on_node(
-    home: Path, request: Request, meeting: Meeting, out: Path, force: bool, watcher: Watcher
+    home: Path, request: JobRequest, arrangement: Arrangement, out: Path, force: bool, watcher: Watcher
 ) -> Report:
     """Run this side of a job against a real peer."""
     check_explicit(request.options())
     folder = ResultFolder(out, force, request.paths())
-    with Control(home) as control:
+    with NodeConnection(home) as control:
         for warning in request.warnings():
             watcher.warning(warning)
         try:
             with folder:
-                return control.run(request, meeting, folder.append, watcher, hold=True)
+                return control.run(request, arrangement, folder.append, watcher, hold=True)
         except (OSError, InputError) as error:
             if not (run_id := control.keep()):
                 raise

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from mpcnode.client.folder import TRIAL_PARTIES
-from mpcnode.client.request import Input, Request, open_input
+from mpcnode.client.request import Input, JobRequest, open_input
 from mpcnode.errors import InputError
 from mpcnode.jobs.registry import load_job
 from mpcnode.jobs.spec import Prepared, Source
 from mpcnode.jobs.view import View
-from mpcnode.node.access import CONTROL_KEY, find_home
-from mpcnode.node.consent import check_parties
-from mpcnode.node.home import Home
+from mpcnode.node.home.access import CONTROL_KEY, find_home
+from mpcnode.node.home.folder import Home
+from mpcnode.node.policy.consent import check_parties
 from mpcnode.shared.schema import Roster
 from mpcnode.version import VERSION
 
@@ -52,11 +52,11 @@ class Preview:
     assumptions: list[str]
 
 
-def preview_trial(requests: tuple[Request, Request]) -> Preview:
+def preview_trial(requests: tuple[JobRequest, JobRequest]) -> Preview:
     return _preview(TRIAL_PARTIES, requests, [])
 
 
-def preview_on_node(home: Path | None, request: Request, peer: str | None) -> Preview:
+def preview_on_node(home: Path | None, request: JobRequest, peer: str | None) -> Preview:
     """Takes the parties' names from the node's home, if there is one."""
     node = Home(find_home(home))
     assumptions = []
@@ -77,7 +77,7 @@ def preview_on_node(home: Path | None, request: Request, peer: str | None) -> Pr
     return _preview((name, peer), [request], assumptions)
 
 
-def _preview(names: tuple[str, str], requests: Sequence[Request], assumptions: list[str]) -> Preview:
+def _preview(names: tuple[str, str], requests: Sequence[JobRequest], assumptions: list[str]) -> Preview:
     mine = requests[0]
     job = load_job(mine.job)
     with tempfile.TemporaryDirectory(prefix="mpc-dry-run-") as scratch:
@@ -107,7 +107,7 @@ def _preview(names: tuple[str, str], requests: Sequence[Request], assumptions: l
     )
 
 
-def _prepare(request: Request, scratch: Path) -> Prepared[Any]:
+def _prepare(request: JobRequest, scratch: Path) -> Prepared[Any]:
     files = {name: _on_disk(file, scratch / name) for name, file in request.files().items()}
     source = Source(_on_disk(request.input, scratch / "input"), request.input_name, scratch, files)
     return load_job(request.job).prepare(source, request.options())

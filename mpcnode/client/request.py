@@ -14,7 +14,7 @@ from mpcnode.jobs.options import FileOption, JobOptions, Leaky, PartyName, flag,
 from mpcnode.jobs.registry import load_job
 from mpcnode.jobs.spec import Step
 from mpcnode.limits import MAX_LANES
-from mpcnode.node.consent import check_parties
+from mpcnode.node.policy.consent import check_parties
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ Input = Path | MemoryFile
 
 
 @dataclass(frozen=True)
-class Request:
+class JobRequest:
     """One side of a job."""
 
     job: str
@@ -68,7 +68,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Meeting:
+class Arrangement:
     """How a job finds its peer: by a name that both submit, or by a data set that the peer offers."""
 
     name: str | None = None
@@ -85,14 +85,14 @@ class Meeting:
             raise InputError(f"--lanes must be between 1 and {MAX_LANES}.")
 
 
-def trial_requests(job: str, a: Input, b: Input, values: Mapping[str, Any]) -> tuple[Request, Request]:
+def trial_requests(job: str, a: Input, b: Input, values: Mapping[str, Any]) -> tuple[JobRequest, JobRequest]:
     """Both sides of a trial run, from options in which `peer_x` is b's own value for `x`."""
     kind = load_job(job).options
     first, second = split_trial(kind, values)
     for name in first.keys() - second.keys():
         if name in kind.model_fields and kind.model_fields[name].is_required():
             raise InputError(f"{flag(name)} is a's alone. Give b's with {flag(f'peer_{name}')}.")
-    requests = Request(job, a, first), Request(job, b, second)
+    requests = JobRequest(job, a, first), JobRequest(job, b, second)
     for request in requests:
         check_parties(request.options(), TRIAL_PARTIES)
         for file in (request.input, *request.files().values()):

@@ -11,11 +11,11 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
-from mpcnode.client.control import Control, Report
+from mpcnode.client.control import NodeConnection, Report
 from mpcnode.client.folder import TRIAL_PARTIES, ResultFolder
-from mpcnode.client.request import Meeting, Request, Watcher
+from mpcnode.client.request import Arrangement, JobRequest, Watcher
 from mpcnode.errors import InputError, MpcError, PeerLostError, RefusedError
-from mpcnode.node.home import Home
+from mpcnode.node.home.folder import Home
 
 _SECONDS_FOR_THE_CAUSE = 5
 
@@ -46,7 +46,7 @@ class Trial:
 
     def run(
         self,
-        requests: tuple[Request, Request],
+        requests: tuple[JobRequest, JobRequest],
         folder: ResultFolder,
         watcher: Watcher,
         executor: str | None = None,
@@ -61,14 +61,14 @@ class Trial:
                     self._say_once(watcher, line)
             self._homes[1].trust(self._homes[0].card_path)  # only now does a's card hold its port
             self._starting = []
-        meeting = Meeting(name=f"trial-{secrets.token_hex(4)}", executor=executor, lanes=lanes)
+        arrangement = Arrangement(name=f"trial-{secrets.token_hex(4)}", executor=executor, lanes=lanes)
         # The controls close first, which ends any call that a thread still waits on.
         with ThreadPoolExecutor(2) as pool, ExitStack() as controls:
             sides = [
                 pool.submit(
-                    controls.enter_context(Control(home.path)).run,
+                    controls.enter_context(NodeConnection(home.path)).run,
                     request,
-                    meeting,
+                    arrangement,
                     partial(folder.append, party=name),
                     _SideWatcher(watcher, partial(self._say_once, watcher), name == TRIAL_PARTIES[0]),
                 )
@@ -86,7 +86,7 @@ class Trial:
 
 
 def run_trial(
-    requests: tuple[Request, Request],
+    requests: tuple[JobRequest, JobRequest],
     out: Path,
     force: bool,
     watcher: Watcher,

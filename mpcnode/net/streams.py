@@ -28,7 +28,7 @@ class LinkBrokenError(PeerLostError):
         super().__init__("The connection to the peer broke. Run the job again.")
 
 
-class _Lane:
+class _StreamLane:
     def __init__(self) -> None:
         self.is_claimed = False
         self.is_attached = False
@@ -81,7 +81,7 @@ class GrpcLink:
         """`channel` is None on the side that was dialled, whose streams arrive through `serve_lanes`."""
         self._ticket = ticket
         self._channel = channel
-        self._lanes: dict[int, _Lane] = {}
+        self._lanes: dict[int, _StreamLane] = {}
         self._lock = threading.Lock()
         self._is_aborted = False
 
@@ -89,7 +89,7 @@ class GrpcLink:
         with self._lock:
             if self._is_aborted:
                 raise LinkBrokenError
-            lane = self._lanes.setdefault(number, _Lane())
+            lane = self._lanes.setdefault(number, _StreamLane())
             lane.is_claimed = True
             if self._channel:
                 metadata = (("ticket", self._ticket), ("lane", str(number)))
@@ -125,7 +125,7 @@ class GrpcLink:
             unclaimed = sum(not lane.is_claimed for lane in self._lanes.values())
             if self._is_aborted or self._channel or unclaimed >= _MAX_UNCLAIMED:
                 return None
-            lane = self._lanes.setdefault(number, _Lane())
+            lane = self._lanes.setdefault(number, _StreamLane())
             if lane.is_attached:
                 return None
             lane.attach(incoming, call)

@@ -7,11 +7,10 @@ import queue
 import re
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import grpc
 
@@ -20,16 +19,20 @@ from mpcnode.jobs.options import FileOption, flag
 from mpcnode.jobs.registry import load_job
 from mpcnode.limits import MAX_LANES, MAX_ROWS
 from mpcnode.net import tls
-from mpcnode.node.access import CHUNK_BYTES, CONTROL_KEY
-from mpcnode.node.consent import check_allowed, check_explicit, check_parties
-from mpcnode.node.failures import CancelledError
-from mpcnode.node.home import OWNER
-from mpcnode.node.identity import certificate_of
-from mpcnode.node.journal import failure_event
-from mpcnode.node.policy import INPUT, Order, read_options
-from mpcnode.node.session import MAX_NAME
-from mpcnode.node.task import Task
-from mpcnode.node.workspace import Workspace
+from mpcnode.node.home.access import CHUNK_BYTES, CONTROL_KEY
+from mpcnode.node.home.folder import OWNER
+from mpcnode.node.home.identity import certificate_of
+from mpcnode.node.home.pins import Pins
+from mpcnode.node.peers.session import MAX_NAME
+from mpcnode.node.policy.consent import check_allowed, check_explicit, check_parties
+from mpcnode.node.policy.offers import INPUT, ApprovedJob, read_options
+from mpcnode.node.records.audit import audit
+from mpcnode.node.records.failures import CancelledError
+from mpcnode.node.tasks.intake import Intake
+from mpcnode.node.tasks.journal import failure_event
+from mpcnode.node.tasks.services import Services
+from mpcnode.node.tasks.task import Task
+from mpcnode.node.tasks.workspace import Workspace
 from mpcnode.proto import control_pb2_grpc
 from mpcnode.proto.control_pb2 import (
     FileChunk,
@@ -43,9 +46,6 @@ from mpcnode.proto.control_pb2 import (
     Submission,
 )
 
-if TYPE_CHECKING:
-    from mpcnode.node.server import Node
-
 _WAIT_SECONDS = 3600
 _LISTED_JOBS = 50
 _REASON_LENGTH = 400
@@ -53,12 +53,16 @@ _RECHECK_SECONDS = 0.5
 _LAST_EVENTS = ("report_json", "failure")
 
 
-class Control(control_pb2_grpc.ControlServicer):
-    def __init__(self, node: "Node") -> None:
-        self._node = node
-        self._home = node.home
-        self._analysts = node.analysts
-        self._identity = (node.home.path / CONTROL_KEY).read_bytes()
+class ControlService(control_pb2_grpc.ControlServicer):
+    def __init__(
+        self, services: Services, intake: Intake, analysts: Pins, status: Callable[[], NodeStatus]
+    ) -> None:
+        self._services = services
+        self._home = services.home
+        self._intake = intake
+        self._analysts = analysts
+        self._status = status
+        self._identity = (self._home.path / CONTROL_KEY).read_bytes()
         self._owner = certificate_of(self._identity).encode()
 
     def add_to(self, server: grpc.Server, address: str) -> int:
@@ -71,11 +75,14 @@ class Control(control_pb2_grpc.ControlServicer):
         caller = self._caller(context)
         submission = next(requests, RunRequest()).submission
         try:
-            task = self._node.admit(self._record(submission, caller))
+            task = self._intake.admit(self._record(submission, caller))
         except MpcError as error:
             with suppress(OSError):
-                self._node.audit(
-                    "submission refused", submitted_by=caller, reason=str(error)[:_REASON_LENGTH]
+                audit(
+                    self._home.path,
+                    "submission refused",
+                    submitted_by=caller,
+                    reason=str(error)[:_REASON_LENGTH],
                 )
             yield failure_event(error)
             return
@@ -85,12 +92,12 @@ class Control(control_pb2_grpc.ControlServicer):
             if not context.add_callback(lambda: task.stop(gone)):
                 raise gone
             task.journal.events.put(accepted)
-            for card in (self._home.card(), self._node.partners.pins.cards().get(task.record.peer)):
+            for card in (self._home.card(), self._services.partners.pins.cards().get(task.record.peer)):
                 if warning := card and card.expiry_warning():
                     task.journal.notice(warning)
-            order = self._receive(task, submission, requests)
+            approved = self._receive(task, submission, requests)
             task.start(
-                order, submission.wait_seconds if submission.HasField("wait_seconds") else _WAIT_SECONDS
+                approved, submission.wait_seconds if submission.HasField("wait_seconds") else _WAIT_SECONDS
             )
         except Exception as error:
             task.abandon(gone if isinstance(error, grpc.RpcError) else error)
@@ -109,21 +116,21 @@ class Control(control_pb2_grpc.ControlServicer):
 
     def Keep(self, query: JobQuery, context: grpc.ServicerContext) -> JobRecord:
         caller = self._caller(context)
-        for record in self._node.store.find(query.key, 1):
+        for record in self._services.store.find(query.key, 1):
             workspace = Workspace(self._home, record.id)
             if record.submitted_by == caller and record.run_id and workspace.out.is_dir():
-                self._node.audit("results kept", run_id=record.run_id, by=caller)
+                audit(self._home.path, "results kept", run_id=record.run_id, by=caller)
                 workspace.keep(record.run_id)
                 return record
         context.abort(grpc.StatusCode.NOT_FOUND, "This node holds no results of that job for you.")
 
     def Fetch(self, query: JobQuery, context: grpc.ServicerContext) -> Iterator[RunEvent]:
         caller = self._caller(context)
-        for record in self._node.store.find(query.key, _LISTED_JOBS) if query.key else ():
+        for record in self._services.store.find(query.key, _LISTED_JOBS) if query.key else ():
             folder = self._home.results_path / record.run_id
             may_fetch = record.kind == "offer" or record.submitted_by == caller
             if may_fetch and record.run_id and folder.is_dir():
-                self._node.audit("results fetched", run_id=record.run_id, by=caller)
+                audit(self._home.path, "results fetched", run_id=record.run_id, by=caller)
                 yield RunEvent(accepted=record)
                 yield from _chunks(folder)
                 yield RunEvent(report_json=(folder / "report.json").read_text("utf-8"))
@@ -134,13 +141,13 @@ class Control(control_pb2_grpc.ControlServicer):
 
     def ListJobs(self, query: JobQuery, context: grpc.ServicerContext) -> JobList:
         self._caller(context)
-        live = {task.record.id: task.record for task in self._node.tasks()}
-        stored = self._node.store.find(query.key, query.limit or _LISTED_JOBS)
+        live = {task.record.id: task.record for task in self._intake.tasks()}
+        stored = self._services.store.find(query.key, query.limit or _LISTED_JOBS)
         return JobList(jobs=[live.get(record.id, record) for record in stored])
 
     def Cancel(self, query: JobQuery, context: grpc.ServicerContext) -> JobList:
         caller = self._caller(context)
-        tasks = [task for task in self._node.tasks() if query.key in (task.record.id, task.record.name)]
+        tasks = [task for task in self._intake.tasks() if query.key in (task.record.id, task.record.name)]
         tasks = [task for task in tasks if not task.record.ended_at]
         for task in tasks:
             task.stop(CancelledError(f"The job was cancelled by {caller}."))
@@ -148,12 +155,12 @@ class Control(control_pb2_grpc.ControlServicer):
 
     def Status(self, query: StatusQuery, context: grpc.ServicerContext) -> NodeStatus:
         self._caller(context)
-        partners = self._node.partners
+        partners = self._services.partners
         partners.refresh()
         cards = partners.pins.cards() if query.check_peers else {}
         with ThreadPoolExecutor() as pool:
             checks = dict(zip(cards, pool.map(partners.check, cards.values()), strict=True))
-        status = self._node.status()
+        status = self._status()
         for peer in status.peers:
             peer.checks.extend(checks.get(peer.name, ()))
         return status
@@ -181,16 +188,16 @@ class Control(control_pb2_grpc.ControlServicer):
             raise InputError("--wait must be 0 seconds or more.")
         if submission.lanes > MAX_LANES:
             raise InputError(f"--lanes must be between 1 and {MAX_LANES}.")
-        peer = self._node.partners.choose(submission.peer)
+        peer = self._services.partners.choose(submission.peer)
         kind = "name" if submission.name else "peer-dataset"
         return JobRecord(job=submission.job, name=name, peer=peer, kind=kind, submitted_by=caller)
 
-    def _receive(self, task: Task, submission: Submission, requests: Iterator[RunRequest]) -> Order:
+    def _receive(self, task: Task, submission: Submission, requests: Iterator[RunRequest]) -> ApprovedJob:
         """Check the options, then take the files into the job's folder."""
         config = self._home.config
         options = load_job(submission.job).options.parse(read_options(submission.options_json))
         check_parties(options, [config.name, task.record.peer])
-        if not self._node.trial:
+        if not self._services.is_trial:
             check_explicit(options)
             check_allowed(options, config.allow)
         began = time.perf_counter()
@@ -209,14 +216,14 @@ class Control(control_pb2_grpc.ControlServicer):
             if not path.exists():
                 raise InputError(f"The client sent no file for {flag(name)}.")
         task.seconds += time.perf_counter() - began
-        return Order(
+        return ApprovedJob(
             submission.job,
             options,
             files,
             submission.input_name,
             submission.executor,
             submission.lanes,
-            MAX_ROWS if self._node.trial else config.max_peer_rows,
+            MAX_ROWS if self._services.is_trial else config.max_peer_rows,
         )
 
 

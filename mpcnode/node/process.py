@@ -17,9 +17,10 @@ from pathlib import Path
 from typing import NoReturn
 
 from mpcnode.errors import MpcError
-from mpcnode.node import allocator, warming
-from mpcnode.node.audit import log
+from mpcnode.node.execution import allocator, warming
+from mpcnode.node.records.audit import log
 from mpcnode.node.server import Node
+from mpcnode.node.tasks.states import State
 from mpcnode.tables.spill import forbid_spilling
 
 _WARM_SECONDS = 10  # after this long, the node says that it is ready and goes on warming
@@ -47,7 +48,7 @@ def serve(home: Path) -> NoReturn:
     log("draining", jobs=len(node.tasks()))
     node.drain()
     deadline = time.monotonic() + config.drain_seconds
-    while not all(task.has_failed for task in node.tasks()):
+    while not all(task.state in (State.FAILED, State.CANCELLED) for task in node.tasks()):
         if len(signals) > 1 or time.monotonic() > deadline:
             break
         time.sleep(_POLL_SECONDS)

@@ -8,7 +8,7 @@ import pytest
 from mpcnode.net import tls
 from mpcnode.net.channel import FRAME_BYTES, WINDOW_BYTES
 from mpcnode.net.streams import GrpcLink, LinkBrokenError, serve_lanes
-from mpcnode.node.identity import certificate_of, new_identity
+from mpcnode.node.home.identity import certificate_of, new_identity
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from mpcnode import Client
 from mpcnode.client.folder import ResultFolder
 from mpcnode.errors import InputError, MpcError
 from mpcnode.jobs.registry import JOBS
-from mpcnode.node.access import dial_control
+from mpcnode.node.home.access import dial_control
 from mpcnode.proto.control_pb2 import JobQuery
 from mpcnode.proto.control_pb2_grpc import ControlStub
 from tests.support.nodes import Running, free_address, served_pair, until

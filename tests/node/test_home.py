@@ -12,12 +12,12 @@ from pathlib import Path
 import pytest
 
 from mpcnode.errors import InputError, MpcError
-from mpcnode.node.access import dial_control, find_home
-from mpcnode.node.config import read_config
-from mpcnode.node.home import Home
-from mpcnode.node.identity import Card, certificate_of, new_identity, read_card
+from mpcnode.node.home.access import dial_control, find_home
+from mpcnode.node.home.config import read_config
+from mpcnode.node.home.folder import Home
+from mpcnode.node.home.identity import Card, certificate_of, new_identity, read_card
+from mpcnode.node.records.store import Store
 from mpcnode.node.server import Node
-from mpcnode.node.store import Store
 from tests.support.nodes import ROOT, ServedNode, serving
 
 

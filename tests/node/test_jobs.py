@@ -10,7 +10,7 @@ import pytest
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
-from mpcnode.node.access import dial_control
+from mpcnode.node.home.access import dial_control
 from mpcnode.proto.control_pb2 import JobQuery
 from mpcnode.proto.control_pb2_grpc import ControlStub
 from mpcnode.version import VERSION

@@ -13,10 +13,10 @@ from mpcnode.jobs.spec import Prepared, Shape
 from mpcnode.limits import MAX_ROWS
 from mpcnode.net import tls
 from mpcnode.net.streams import GrpcLink, LinkBrokenError
-from mpcnode.node.home import Home
-from mpcnode.node.policy import Offers
-from mpcnode.node.session import PROTOCOL
-from mpcnode.node.store import Store
+from mpcnode.node.home.folder import Home
+from mpcnode.node.peers.session import PROTOCOL
+from mpcnode.node.policy.offers import Offers
+from mpcnode.node.records.store import Store
 from mpcnode.proto.control_pb2 import JobQuery, JobRecord, StatusQuery
 from mpcnode.proto.peer_pb2 import Ask, Hello, Signal
 from mpcnode.proto.peer_pb2_grpc import PeerStub

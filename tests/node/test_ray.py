@@ -27,11 +27,11 @@ from mpcnode.net import tls
 from mpcnode.net.channel import Channel
 from mpcnode.net.memory import run_pair
 from mpcnode.net.streams import SERVICE, GrpcLink
-from mpcnode.node import engine
-from mpcnode.node.identity import certificate_of, new_identity
-from mpcnode.node.ray_executor.cluster import ray_workers
-from mpcnode.node.ray_executor.relay import Relay
-from mpcnode.node.ray_executor.worker import Worker
+from mpcnode.node.execution import executors
+from mpcnode.node.execution.ray_executor.cluster import ray_workers
+from mpcnode.node.execution.ray_executor.relay import Relay
+from mpcnode.node.execution.ray_executor.worker import Worker
+from mpcnode.node.home.identity import certificate_of, new_identity
 from mpcnode.ot.transfers import Transfers
 from mpcnode.sharefile.format import reveal
 from tests.support import ray_work
@@ -222,15 +222,15 @@ def test_a_worker_answers_only_its_jobs_key():
 
 def test_a_missing_extra_or_cluster_is_named(monkeypatch):
     with pytest.raises(MpcError, match="correct ray_address"):
-        engine.check_executor("ray", free_address())
+        executors.check_executor("ray", free_address())
     monkeypatch.setitem(sys.modules, "ray", None)
     with pytest.raises(InputError, match=r"\[ray\]"):
-        engine.check_executor("ray", None)
+        executors.check_executor("ray", None)
 
 
 def test_a_start_that_takes_too_long_is_given_up(monkeypatch):
     before = set(psutil.Process().children())
-    monkeypatch.setattr("mpcnode.node.ray_executor.cluster.START_SECONDS", 0)
+    monkeypatch.setattr("mpcnode.node.execution.ray_executor.cluster.START_SECONDS", 0)
     with pytest.raises(MpcError, match="free CPUs"), ray_workers(None, 2):
         pass
     assert set(psutil.Process().children()) <= before

@@ -5,7 +5,7 @@ import io
 import polars as pl
 import pytest
 
-from mpcnode.node import warming
+from mpcnode.node.execution import warming
 from tests.support.nodes import ServedNode, exit_codes, introduce, serving
 
 OFFER = """

@@ -10,11 +10,11 @@ import grpc
 import pytest
 
 from mpcnode.net import tls
-from mpcnode.node.access import dial_control
-from mpcnode.node.home import Home, write_whole
-from mpcnode.node.identity import Card, certificate_of, new_identity
-from mpcnode.node.partners import MAX_SESSIONS
-from mpcnode.node.session import PROTOCOL
+from mpcnode.node.home.access import dial_control
+from mpcnode.node.home.folder import Home, write_whole
+from mpcnode.node.home.identity import Card, certificate_of, new_identity
+from mpcnode.node.peers.partners import MAX_SESSIONS
+from mpcnode.node.peers.session import PROTOCOL
 from mpcnode.proto.control_pb2 import StatusQuery
 from mpcnode.proto.control_pb2_grpc import ControlStub
 from mpcnode.proto.peer_pb2 import Ask, End, Hello, Signal

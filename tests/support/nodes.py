@@ -11,8 +11,8 @@ from pathlib import Path
 
 import grpc
 
-from mpcnode.node.access import CHUNK_BYTES, dial_control
-from mpcnode.node.home import Home
+from mpcnode.node.home.access import CHUNK_BYTES, dial_control
+from mpcnode.node.home.folder import Home
 from mpcnode.proto.control_pb2 import FileChunk, JobQuery, RunRequest, StatusQuery, Submission
 from mpcnode.proto.control_pb2_grpc import ControlStub
 

@@ -30,7 +30,7 @@ def fail(lane, how):
 
 
 if __name__ == "__main__":
-    from mpcnode.node.ray_executor.driver import exit_with_parent, start_local
+    from mpcnode.node.execution.ray_executor.driver import exit_with_parent, start_local
 
     print(start_local(2, sys.argv[1]), flush=True)
     exit_with_parent(sys.argv[1])

@@ -75,4 +75,4 @@ def run(run, text):
     return {}
 
 
-JOB = Job("Swap.", "mpc run swap", Options, prepare, lambda *_: [], lambda *_: 0, run)
+JOB = Job("Swap.", "mpc run swap", Options, prepare, lambda *_: [], run, traffic=lambda *_: 0)

@@ -10,40 +10,62 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from enum import IntEnum, auto
 
 import grpc
 
 from mpcnode.errors import MpcError, PeerLostError, ProtocolError, RefusedError
 from mpcnode.net.streams import GrpcLink
-from mpcnode.node.identity import Card
+from mpcnode.node.home.identity import Card
 from mpcnode.proto.peer_pb2 import Accept, Ask, End, Hello, Kept, Ready, Signal
 from mpcnode.text import printable
 from mpcnode.version import VERSION
 
 PROTOCOL = 2
 MAX_NAME = 200
-MAX_MEETINGS = 1024
+MAX_PAIRINGS = 1024
 _MAX_SIGNAL_BYTES = 1 << 16
 
 
-@dataclass(eq=False)
-class Meeting:
-    """One job, from the moment that either side asks for it."""
+class Progress(IntEnum):
+    """How far a pairing has come. Each of the peer's signals is allowed at one point only."""
 
-    session: "Session"
+    ASKED = auto()
+    ACCEPTED = auto()
+    PEER_READY = auto()
+    PEER_KEPT = auto()
+
+
+_ON_SIGNAL: dict[tuple[Progress, str | None], Progress] = {
+    (Progress.ASKED, "accept"): Progress.ACCEPTED,
+    (Progress.ACCEPTED, "ready"): Progress.PEER_READY,
+    (Progress.PEER_READY, "kept"): Progress.PEER_KEPT,
+}
+
+
+@dataclass(eq=False)
+class Pairing:
+    """The tie between the two sides of one job, from the moment that either side asks for it."""
+
+    session: "PeerSession"
     ticket: str
     ask: Ask
     is_theirs: bool
     asked_at: float = field(default_factory=time.monotonic)
-    is_accepted: bool = False
-    is_peer_ready: bool = False
-    has_peer_kept: bool = False
+    progress: Progress = Progress.ASKED
     link: GrpcLink | None = None
     error: MpcError | None = None
     on_error: Callable[[MpcError], None] = lambda error: None
 
+    @property
+    def is_accepted(self) -> bool:
+        return self.has_reached(Progress.ACCEPTED)
+
+    def has_reached(self, progress: Progress) -> bool:
+        return self.progress >= progress
+
     def accept(self) -> None:
-        self.is_accepted = True
+        self.progress = Progress.ACCEPTED
         self.session.send(Signal(ticket=self.ticket, accept=Accept()))
 
     def ready(self) -> GrpcLink:
@@ -61,7 +83,7 @@ class Meeting:
 
     def forget(self) -> bool:
         with self.session.changed:
-            return self.session.meetings.pop(self.ticket, None) is not None
+            return self.session.pairings.pop(self.ticket, None) is not None
 
     def fail(self, error: MpcError) -> None:
         self.forget()
@@ -69,7 +91,7 @@ class Meeting:
         self.on_error(error)
 
 
-class Session:
+class PeerSession:
     def __init__(
         self, peer: Card, own_fingerprint: str, changed: threading.Condition, channel: grpc.Channel | None
     ) -> None:
@@ -79,7 +101,7 @@ class Session:
         self.changed = changed
         self.channel = channel
         self.version = ""
-        self.meetings: dict[str, Meeting] = {}
+        self.pairings: dict[str, Pairing] = {}
         self.is_greeted = False
         self.is_retired = False  # the peer has a newer key, so only running jobs go on
         self.is_closed = False
@@ -97,11 +119,11 @@ class Session:
     def send(self, signal: Signal) -> None:
         self._outbox.put(signal)
 
-    def ask(self, ask: Ask) -> Meeting:
-        meeting = Meeting(self, secrets.token_hex(16), ask, is_theirs=False)
-        self.meetings[meeting.ticket] = meeting
-        self.send(Signal(ticket=meeting.ticket, ask=ask))
-        return meeting
+    def ask(self, ask: Ask) -> Pairing:
+        pairing = Pairing(self, secrets.token_hex(16), ask, is_theirs=False)
+        self.pairings[pairing.ticket] = pairing
+        self.send(Signal(ticket=pairing.ticket, ask=ask))
+        return pairing
 
     def greet(self, signal: Signal) -> None:
         if not re.fullmatch(r"[0-9A-Za-z.+!-]{1,40}", signal.hello.version):
@@ -115,32 +137,28 @@ class Session:
             )
         self.is_greeted = True
 
-    def handle(self, signal: Signal) -> Meeting | None:
-        """Apply the peer's signal, and return the meeting if it is a new one."""
-        is_flooding = len(self.meetings) > MAX_MEETINGS or self._outbox.qsize() > 4 * MAX_MEETINGS
+    def handle(self, signal: Signal) -> Pairing | None:
+        """Apply the peer's signal, and return the pairing if it is a new one."""
+        is_flooding = len(self.pairings) > MAX_PAIRINGS or self._outbox.qsize() > 4 * MAX_PAIRINGS
         if is_flooding or signal.ByteSize() > _MAX_SIGNAL_BYTES:
             raise self._nonsense()
-        kind, meeting = signal.WhichOneof("kind"), self.meetings.get(signal.ticket)
+        kind, pairing = signal.WhichOneof("kind"), self.pairings.get(signal.ticket)
         self.changed.notify_all()
-        if meeting is None:
+        if pairing is None:
             # Anything but an Ask may have crossed this side's End.
             if kind != "ask" or not re.fullmatch("[0-9a-f]{32}", signal.ticket):
                 return None
-            self.meetings[signal.ticket] = Meeting(self, signal.ticket, signal.ask, is_theirs=True)
-            return self.meetings[signal.ticket]
-        if kind == "accept" and not meeting.is_theirs and not meeting.is_accepted:
-            meeting.is_accepted = True
-        elif kind == "ready" and meeting.is_accepted and not meeting.is_peer_ready:
-            meeting.is_peer_ready = True
-        elif kind == "kept" and meeting.is_peer_ready:
-            meeting.has_peer_kept = True
+            self.pairings[signal.ticket] = Pairing(self, signal.ticket, signal.ask, is_theirs=True)
+            return self.pairings[signal.ticket]
+        if (pairing.progress, kind) in _ON_SIGNAL and not (kind == "accept" and pairing.is_theirs):
+            pairing.progress = _ON_SIGNAL[pairing.progress, kind]
         elif kind == "end":
             refusal = printable(signal.end.refusal[:600])
             what = f"refused the job: {refusal}" if refusal else "withdrew the job. Ask them why."
-            meeting.fail(RefusedError(f"{self.peer.name} {what}"))
+            pairing.fail(RefusedError(f"{self.peer.name} {what}"))
         else:
-            meeting.end()
-            meeting.fail(self._nonsense())
+            pairing.end()
+            pairing.fail(self._nonsense())
         return None
 
     def close(self, error: MpcError | None = None) -> None:
@@ -148,9 +166,9 @@ class Session:
         with self.changed:
             self.is_closed = True
             self._outbox.put(None)
-            for meeting in list(self.meetings.values()):
+            for pairing in list(self.pairings.values()):
                 lost = f"The connection to {self.peer.name} was lost. Run the job again once it is back."
-                meeting.fail(error or PeerLostError(lost))
+                pairing.fail(error or PeerLostError(lost))
             self.changed.notify_all()
 
     def _nonsense(self) -> ProtocolError:

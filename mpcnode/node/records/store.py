@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from mpcnode.errors import MpcError
-from mpcnode.node.audit import now
+from mpcnode.node.records.audit import now
 from mpcnode.proto.control_pb2 import JobRecord
 
 FORMAT = 1

@@ -5,7 +5,7 @@ import traceback
 from pathlib import Path
 
 from mpcnode.errors import MpcError
-from mpcnode.node.audit import log
+from mpcnode.node.records.audit import log
 
 
 class CancelledError(MpcError):

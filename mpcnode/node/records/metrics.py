@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.core import GaugeMetricFamily
 
 from mpcnode.errors import MpcError
-from mpcnode.node.config import split_address
+from mpcnode.node.home.config import split_address
 from mpcnode.proto.control_pb2 import JobRecord, NodeStatus
 
 _BUCKETS = (0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000, 3000)

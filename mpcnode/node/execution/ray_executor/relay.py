@@ -16,8 +16,8 @@ from mpcnode.compute.lanes import run_on_threads
 from mpcnode.errors import MpcError
 from mpcnode.net.channel import Channel, Link, Transport
 from mpcnode.net.streams import LinkBrokenError
-from mpcnode.node.audit import log
-from mpcnode.node.ray_executor.worker import Failure, open_streams, receive_object, send_object
+from mpcnode.node.execution.ray_executor.worker import Failure, open_streams, receive_object, send_object
+from mpcnode.node.records.audit import log
 
 
 class Relay:

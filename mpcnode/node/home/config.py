@@ -49,7 +49,7 @@ class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
 
 
-class Route(Section):
+class PeerRoute(Section):
     """How to reach one peer, where that differs from its card."""
 
     address: Address | None = None
@@ -90,7 +90,7 @@ class Config(Section):
     allow: list[str] = []  # leaky option values, such as "open-vectors"
     warm: bool = True
     drain_seconds: float = Field(default=600, ge=0, le=7 * 86400)
-    peers: dict[Name, Route] = {}
+    peers: dict[Name, PeerRoute] = {}
     offers: dict[Name, Offer] = {}
 
 

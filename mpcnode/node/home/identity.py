@@ -16,7 +16,7 @@ from pydantic import ValidationError, model_validator
 
 from mpcnode.errors import InputError
 from mpcnode.net.tls import HOST_NAME
-from mpcnode.node.config import Address, Name, Section, first_problem
+from mpcnode.node.home.config import Address, Name, Section, first_problem
 
 VALID_DAYS = 730
 WARNING_DAYS = 60

@@ -8,7 +8,7 @@ from mpcnode.compute.lanes import run_on_threads
 from mpcnode.compute.party import Executor
 from mpcnode.errors import InputError
 from mpcnode.limits import MAX_LANES
-from mpcnode.node.ray_executor import check_ray
+from mpcnode.node.execution.ray_executor import check_ray
 
 
 def check_executor(name: str, ray_address: str | None) -> None:
@@ -24,7 +24,7 @@ def open_executor(
     """One job's executor, and the number of lanes that it can run at once."""
     if name == "threads":
         return nullcontext((run_on_threads, lanes or default_lanes()))
-    from mpcnode.node.ray_executor.cluster import ray_workers  # needs the extra
+    from mpcnode.node.execution.ray_executor.cluster import ray_workers  # needs the extra
 
     return ray_workers(ray_address, lanes or (MAX_LANES if ray_address else default_lanes()), check)
 

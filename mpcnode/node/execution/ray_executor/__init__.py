@@ -14,7 +14,7 @@ import socket
 from importlib.util import find_spec
 
 from mpcnode.errors import InputError, MpcError
-from mpcnode.node.config import split_address
+from mpcnode.node.home.config import split_address
 
 _DIAL_SECONDS = 5
 

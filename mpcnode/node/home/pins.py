@@ -9,8 +9,8 @@ import grpc
 
 from mpcnode.errors import InputError
 from mpcnode.net.tls import caller_certificate
-from mpcnode.node.audit import log
-from mpcnode.node.identity import Card, read_card
+from mpcnode.node.home.identity import Card, read_card
+from mpcnode.node.records.audit import log
 
 
 class Pins:

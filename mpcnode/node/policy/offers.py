@@ -13,17 +13,17 @@ from mpcnode.jobs.options import FileOption, JobOptions, Own, flag
 from mpcnode.jobs.registry import load_job
 from mpcnode.jobs.spec import Source
 from mpcnode.limits import MAX_ROWS
-from mpcnode.node.config import Offer, OfferedJob
-from mpcnode.node.consent import check_allowed, check_explicit, check_parties
-from mpcnode.node.home import Home
-from mpcnode.node.store import Store
+from mpcnode.node.home.config import Offer, OfferedJob
+from mpcnode.node.home.folder import Home
+from mpcnode.node.policy.consent import check_allowed, check_explicit, check_parties
+from mpcnode.node.records.store import Store
 from mpcnode.proto.peer_pb2 import Ask
 
 INPUT = "input"
 
 
 @dataclass(frozen=True)
-class Order:
+class ApprovedJob:
     """A job that this side has consented to."""
 
     job: str
@@ -60,14 +60,14 @@ class Offers:
             for job, terms in offer.jobs.items():
                 where = f"{self._home.config_path}: the offer {name} is wrong for {job}"
                 try:
-                    order = self._validate_terms(offer, job, terms)
+                    approved = self._validate_terms(offer, job, terms)
                 except InputError as error:
                     raise InputError(f"{where}. {error}") from None
                 if not terms.from_run:
-                    self._validate_input(order, where)
+                    self._validate_input(approved, where)
 
-    def admit(self, peer: str, ask: Ask) -> Order:
-        """The order for a peer's request. The text of a RefusedError goes to that peer."""
+    def admit(self, peer: str, ask: Ask) -> ApprovedJob:
+        """The job for a peer's request. The text of a RefusedError goes to that peer."""
         offer = self._home.config.offers.get(ask.dataset)
         if offer is None or peer not in offer.peers:
             raise RefusedError("It offers you no data set of that name.")
@@ -87,7 +87,7 @@ class Offers:
             raise RefusedError(f"Its offer takes inputs of at most {offer.max_peer_rows:,} rows.")
         if self._store.runs_in_last_day(ask.dataset) >= offer.runs_per_day:
             raise RefusedError(f"Its daily limit of {offer.runs_per_day} for {ask.dataset} has been reached.")
-        return Order(ask.job, options, files, files[INPUT].name, max_peer_rows=offer.max_peer_rows)
+        return ApprovedJob(ask.job, options, files, files[INPUT].name, max_peer_rows=offer.max_peer_rows)
 
     def _agree(self, job: str, terms: OfferedJob, theirs: dict[str, Any]) -> JobOptions:
         # The engine changes neither the result nor what is revealed.
@@ -119,7 +119,7 @@ class Offers:
         names[INPUT] = terms.input or offer.input
         return {name: self._home.path / path for name, path in names.items() if path}
 
-    def _validate_terms(self, offer: Offer, job: str, terms: OfferedJob) -> Order:
+    def _validate_terms(self, offer: Offer, job: str, terms: OfferedJob) -> ApprovedJob:
         kind, config = load_job(job).options, self._home.config
         if unknown := set(terms.from_run) - {INPUT, *kind.marked(FileOption)}:
             raise InputError(f"from_run names {min(unknown)}, which is not one of the job's files.")
@@ -134,17 +134,16 @@ class Offers:
         for name, path in files.items():
             if name not in terms.from_run and not path.is_file():
                 raise InputError(f"There is no file {path}.")
-        return Order(job, options, files, files[INPUT].name)
+        return ApprovedJob(job, options, files, files[INPUT].name)
 
-    def _validate_input(self, order: Order, where: str) -> None:
+    def _validate_input(self, approved: ApprovedJob, where: str) -> None:
         with tempfile.TemporaryDirectory(dir=self._home.work_path) as scratch:
             try:
-                load_job(order.job).prepare(order.source(Path(scratch)), order.options)
+                load_job(approved.job).prepare(approved.source(Path(scratch)), approved.options)
             except InputError as error:
                 # The message may quote cells, and a node's standard error is usually a log.
-                hint = (
-                    f"To see why, run `mpc run {order.job} --dry-run` on {order.input_name} with its options."
-                )
+                command = f"mpc run {approved.job} --dry-run"
+                hint = f"To see why, run `{command}` on {approved.input_name} with its options."
                 raise InputError(f"{where}. {error if sys.stderr.isatty() else hint}") from None
 
 

@@ -33,7 +33,7 @@ class _Worker:
     def listen(self, certificate: str) -> tuple[str, str]:
         import ray
 
-        from mpcnode.node.ray_executor.worker import Worker
+        from mpcnode.node.execution.ray_executor.worker import Worker
 
         # Others on a cluster can read Ray's logs and core dumps, and a library's last words may quote a cell.
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

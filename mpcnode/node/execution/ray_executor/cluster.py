@@ -15,9 +15,9 @@ from mpcnode.compute.party import Executor
 from mpcnode.errors import MpcError
 from mpcnode.net import tls
 from mpcnode.net.streams import GrpcLink
-from mpcnode.node.identity import certificate_of, new_identity
-from mpcnode.node.ray_executor import driver
-from mpcnode.node.ray_executor.relay import Relay
+from mpcnode.node.execution.ray_executor import driver
+from mpcnode.node.execution.ray_executor.relay import Relay
+from mpcnode.node.home.identity import certificate_of, new_identity
 
 START_SECONDS = 180  # also frees two jobs that each hold one party's cluster and wait for the other's
 _POLL_SECONDS = 0.1

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from mpcnode.errors import InputError, MpcError
-from mpcnode.node.audit import audit, now
-from mpcnode.node.failures import CancelledError
-from mpcnode.node.metrics import Metrics
-from mpcnode.node.store import Store
-from mpcnode.node.warming import COMPILING
+from mpcnode.node.execution.warming import COMPILING
+from mpcnode.node.records.audit import audit, now
+from mpcnode.node.records.metrics import Metrics
+from mpcnode.node.records.store import Store
+from mpcnode.node.tasks.states import State
 from mpcnode.proto.control_pb2 import Failure, JobRecord, RunEvent, Stage
 
 # Stands in the records for an InputError's own text, which may quote a cell.
@@ -29,9 +29,9 @@ class Journal:
         self._metrics = metrics
         self._has_said_compiling = False
         record.id, record.submitted_at = secrets.token_hex(6), now()
-        self.enter("preparing")
+        self.enter(State.PREPARING)
 
-    def enter(self, state: str) -> None:
+    def enter(self, state: State) -> None:
         self._record.state = state
         self._store.save(self._record)
 
@@ -39,7 +39,7 @@ class Journal:
         self.events.put(RunEvent(notice=sentence))
 
     def say_compiling(self) -> None:
-        if not self._has_said_compiling and self._record.state != "waiting":
+        if not self._has_said_compiling and self._record.state != State.WAITING:
             self._has_said_compiling = True
             self.notice(COMPILING)
 
@@ -53,14 +53,14 @@ class Journal:
 
     def done(self, report: dict[str, Any]) -> None:
         record = self._record
-        record.state, record.stage, record.run_id = "done", "", report["run_id"]
+        record.state, record.stage, record.run_id = State.DONE, "", report["run_id"]
         record.seconds = report["seconds"]
         record.bytes_sent, record.bytes_received = report["bytes_sent"], report["bytes_received"]
         self._end(RunEvent(report_json=json.dumps(report)), report["learned"] + report["peer_learned"])
 
-    def failed(self, error: MpcError) -> None:
+    def failed(self, state: State, error: MpcError) -> None:
         record, event = self._record, failure_event(error)
-        record.state = "cancelled" if isinstance(error, CancelledError) else "failed"
+        record.state = state
         record.exit_code = error.exit_code
         record.error = _FAILED_CHECK if isinstance(error, InputError) else event.failure.message
         self._end(event, [])

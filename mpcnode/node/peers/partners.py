@@ -12,13 +12,13 @@ import grpc
 from mpcnode.errors import InputError, MpcError, PeerLostError, RefusedError
 from mpcnode.net import tls
 from mpcnode.net.streams import GrpcLink, serve_lanes
-from mpcnode.node.audit import log
-from mpcnode.node.config import Route
-from mpcnode.node.home import Home
-from mpcnode.node.identity import Card, certificate_of
-from mpcnode.node.probe import CERTIFICATE_STEPS, probe
-from mpcnode.node.session import Meeting, Session
-from mpcnode.node.trust import Pins
+from mpcnode.node.home.config import PeerRoute
+from mpcnode.node.home.folder import Home
+from mpcnode.node.home.identity import Card, certificate_of
+from mpcnode.node.home.pins import Pins
+from mpcnode.node.peers.probe import CERTIFICATE_STEPS, probe
+from mpcnode.node.peers.session import Pairing, PeerSession
+from mpcnode.node.records.audit import log
 from mpcnode.proto import peer_pb2_grpc
 from mpcnode.proto.control_pb2 import Check
 from mpcnode.proto.peer_pb2 import Signal
@@ -32,26 +32,26 @@ _LAST_RETRY_SECONDS = 3.0
 class Partner:
     """What is known of one peer."""
 
-    sessions: list[Session] = field(default_factory=list)
+    sessions: list[PeerSession] = field(default_factory=list)
     problem: MpcError | None = None
     problem_at: float = 0.0
     redial: threading.Event = field(default_factory=threading.Event)
     dialler: threading.Thread | None = None
 
     @property
-    def session(self) -> Session | None:
+    def session(self) -> PeerSession | None:
         """The one for new jobs. An older one may be dead without this side knowing yet."""
         return next((session for session in reversed(self.sessions) if session.takes_jobs), None)
 
-    def asks(self) -> list[Meeting]:
+    def asks(self) -> list[Pairing]:
         """The jobs for which the peer waits under a name, oldest first."""
-        meetings = (m for s in self.sessions if s.takes_jobs for m in s.meetings.values())
-        return [m for m in meetings if m.is_theirs and m.ask.name and not m.is_accepted]
+        pairings = (m for s in self.sessions if s.takes_jobs for m in s.pairings.values())
+        return [m for m in pairings if m.is_theirs and m.ask.name and not m.is_accepted]
 
 
 class Partners:
     def __init__(
-        self, home: Home, changed: threading.Condition, on_request: Callable[[Meeting], None]
+        self, home: Home, changed: threading.Condition, on_request: Callable[[Pairing], None]
     ) -> None:
         """`on_request` is called, under `changed`, when a peer asks for a data set."""
         self.pins = Pins(home.peers_path)
@@ -101,9 +101,9 @@ class Partners:
                     partner.dialler = threading.Thread(target=self._keep_dialling, args=(name,), daemon=True)
                     partner.dialler.start()
 
-    def route(self, card: Card) -> Route:
-        route = self._home.config.peers.get(card.name, Route())
-        return Route(address=route.address or card.address, proxy=route.proxy)
+    def route(self, card: Card) -> PeerRoute:
+        route = self._home.config.peers.get(card.name, PeerRoute())
+        return PeerRoute(address=route.address or card.address, proxy=route.proxy)
 
     def problem(self, name: str) -> MpcError:
         """Why there is no session."""
@@ -150,14 +150,14 @@ class Partners:
         threading.Thread(target=self._converse, args=(session, signals), daemon=True).start()
         return session.outgoing()
 
-    def _review(self, session: Session, card: Card | None) -> None:
+    def _review(self, session: PeerSession, card: Card | None) -> None:
         """Only a rotation lets the jobs under an earlier key go on."""
         if not card or session.peer.is_expired or not (session.is_retired or card.succeeds(session.peer)):
             session.close(RefusedError(f"This node no longer trusts the certificate of {session.peer.name}."))
             session.hang_up()
         elif card.certificate != session.peer.certificate:
             session.is_retired = True
-        if session.is_retired and not any(meeting.is_accepted for meeting in session.meetings.values()):
+        if session.is_retired and not any(pairing.is_accepted for pairing in session.pairings.values()):
             session.close()
             session.hang_up()
 
@@ -165,12 +165,12 @@ class Partners:
         certificate = tls.caller_certificate(context).decode()
         with self._changed:
             sessions = [session for partner in list(self._partners.values()) for session in partner.sessions]
-            meetings = (s.meetings.get(ticket) for s in sessions if s.peer.certificate == certificate)
-            return next((meeting.link for meeting in meetings if meeting), None)
+            pairings = (s.pairings.get(ticket) for s in sessions if s.peer.certificate == certificate)
+            return next((pairing.link for pairing in pairings if pairing), None)
 
-    def _new_session(self, card: Card, identity: bytes, channel: grpc.Channel | None) -> Session:
+    def _new_session(self, card: Card, identity: bytes, channel: grpc.Channel | None) -> PeerSession:
         own = Card(name=self._home.config.name, certificate=certificate_of(identity))
-        return Session(card, own.fingerprint, self._changed, channel)
+        return PeerSession(card, own.fingerprint, self._changed, channel)
 
     def _keep_dialling(self, name: str) -> None:
         partner, pause = self[name], _FIRST_RETRY_SECONDS
@@ -207,7 +207,7 @@ class Partners:
                 kind = RefusedError if last.step in CERTIFICATE_STEPS else PeerLostError
                 self._note_problem(card.name, kind(last.detail))
 
-    def _converse(self, session: Session, signals: Iterator[Signal]) -> None:
+    def _converse(self, session: PeerSession, signals: Iterator[Signal]) -> None:
         """Read the peer's signals until the connection ends.
 
         The caller has listed the session, so that `untrust` reaches it even before its Hello.
@@ -224,9 +224,9 @@ class Partners:
                 with self._changed:
                     if session.is_closed:
                         break
-                    meeting = session.handle(signal)
-                    if meeting and not meeting.ask.name and session.takes_jobs:
-                        self._on_request(meeting)
+                    pairing = session.handle(signal)
+                    if pairing and not pairing.ask.name and session.takes_jobs:
+                        self._on_request(pairing)
         except (grpc.RpcError, StopIteration):
             pass
         except MpcError as failure:

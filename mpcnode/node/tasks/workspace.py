@@ -4,7 +4,7 @@ import json
 import shutil
 from typing import Any
 
-from mpcnode.node.home import Home
+from mpcnode.node.home.folder import Home
 from mpcnode.report.page import render_report
 
 

@@ -11,9 +11,8 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from mpcnode.errors import InputError
-from mpcnode.node.access import CONTROL_CONTACT, CONTROL_KEY
-from mpcnode.node.audit import audit
-from mpcnode.node.config import (
+from mpcnode.node.home.access import CONTROL_CONTACT, CONTROL_KEY
+from mpcnode.node.home.config import (
     ANY_HOST,
     Config,
     check_name,
@@ -22,7 +21,8 @@ from mpcnode.node.config import (
     render_config,
     split_address,
 )
-from mpcnode.node.identity import Card, certificate_of, endorse, new_identity, read_card
+from mpcnode.node.home.identity import Card, certificate_of, endorse, new_identity, read_card
+from mpcnode.node.records.audit import audit
 
 OWNER = "owner"
 _CONTROL_DAYS = 36_500  # the owner's key never leaves the home

@@ -10,8 +10,8 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from mpcnode.net.tls import HOST_NAME
-from mpcnode.node.config import split_address
-from mpcnode.node.identity import Card
+from mpcnode.node.home.config import split_address
+from mpcnode.node.home.identity import Card
 from mpcnode.proto.control_pb2 import Check
 
 CERTIFICATE_STEPS = ("peer's certificate", "own certificate")

@@ -12,8 +12,8 @@ from typing import Protocol
 
 from mpcnode.errors import MpcError, PeerLostError, RefusedError
 from mpcnode.net.streams import GrpcLink
-from mpcnode.node.partners import Partners
-from mpcnode.node.session import Meeting
+from mpcnode.node.peers.partners import Partners
+from mpcnode.node.peers.session import Pairing, Progress
 from mpcnode.proto.peer_pb2 import Ask
 
 _NOTICE_SECONDS = 0.5
@@ -58,11 +58,11 @@ class Rendezvous:
 
     def meet(
         self, waiter: Waiter, peer: str, ask: Ask, seconds: float, notify: Callable[[], None]
-    ) -> Meeting:
+    ) -> Pairing:
         """Wait until the peer has a job to match. `notify` is called once if that takes a while."""
         partner, start = self._partners[peer], time.monotonic()
         partner.redial.set()
-        mine: Meeting | None = None
+        mine: Pairing | None = None
         has_notified, connected_at = False, start
         with self._changed:
             try:
@@ -93,13 +93,13 @@ class Rendezvous:
                     mine.end()
 
     @contextmanager
-    def turn(self, waiter: Waiter, meeting: Meeting) -> Iterator[GrpcLink]:
+    def turn(self, waiter: Waiter, pairing: Pairing) -> Iterator[GrpcLink]:
         """Hold a place on both nodes."""
-        if self._name > meeting.session.peer.name:
-            _wait(self._changed, waiter, lambda: meeting.is_peer_ready)
+        if self._name > pairing.session.peer.name:
+            _wait(self._changed, waiter, lambda: pairing.has_reached(Progress.PEER_READY))
         with self._places.taken_by(waiter):
-            link = meeting.ready()
-            _wait(self._changed, waiter, lambda: meeting.is_peer_ready)
+            link = pairing.ready()
+            _wait(self._changed, waiter, lambda: pairing.has_reached(Progress.PEER_READY))
             yield link
 
     def expect(self, peer: str, name: str) -> None:
@@ -118,10 +118,13 @@ class Rendezvous:
             now = time.monotonic()
             for (peer, name), failed_at in list(self._withdrawn.items()):
                 theirs = next((m for m in self._partners[peer].asks() if m.ask.name == name), None)
-                if theirs and not failed_at < theirs.asked_at > now - _RESUBMIT_SECONDS:
-                    theirs.end()
-                    del self._withdrawn[peer, name]
-                elif not theirs and now - failed_at > _WITHDRAWAL_SECONDS:
+                if theirs is None:
+                    is_settled = now - failed_at > _WITHDRAWAL_SECONDS
+                else:
+                    was_waiting = theirs.asked_at <= failed_at
+                    if is_settled := was_waiting or now - theirs.asked_at >= _RESUBMIT_SECONDS:
+                        theirs.end()
+                if is_settled:
                     del self._withdrawn[peer, name]
 
     def _check_reachable(self, peer: str, since: float, is_late: bool) -> None:

@@ -18,8 +18,8 @@ from mpcnode.errors import MpcError
 from mpcnode.net import tls
 from mpcnode.net.channel import Channel, Link, Transport
 from mpcnode.net.streams import GrpcLink, serve_lanes
-from mpcnode.node.failures import where_raised
-from mpcnode.node.identity import certificate_of, new_identity
+from mpcnode.node.home.identity import certificate_of, new_identity
+from mpcnode.node.records.failures import where_raised
 
 _SERVER_THREADS = 4  # for one lane's streams, and the last lane's while they close
 

@@ -1,0 +1,1 @@
+"""What this party consents to: options, and offers to partners."""

@@ -1,0 +1,22 @@
+"""What the tasks of one node share."""
+
+import threading
+from dataclasses import dataclass
+
+from mpcnode.node.home.folder import Home
+from mpcnode.node.peers.partners import Partners
+from mpcnode.node.peers.rendezvous import Places, Rendezvous
+from mpcnode.node.records.metrics import Metrics
+from mpcnode.node.records.store import Store
+
+
+@dataclass(frozen=True)
+class Services:
+    home: Home
+    store: Store
+    metrics: Metrics
+    changed: threading.Condition  # guards the states of tasks and pairings, and wakes whoever waits on one
+    partners: Partners
+    rendezvous: Rendezvous
+    readers: Places  # bounds how many inputs are read at once
+    is_trial: bool  # then the peer belongs to the same user, who need not consent to each column

@@ -1,0 +1,280 @@
+"""One job's life on this node: check the input, meet the peer, queue, and run."""
+
+import json
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from mpcnode.errors import MpcError, RefusedError
+from mpcnode.jobs.options import PartyName
+from mpcnode.jobs.registry import load_job
+from mpcnode.jobs.runner import Seat, run_job
+from mpcnode.jobs.spec import Prepared
+from mpcnode.net.streams import LinkBrokenError
+from mpcnode.node.execution import executors, warming
+from mpcnode.node.peers.session import Pairing, Progress
+from mpcnode.node.policy.offers import ApprovedJob
+from mpcnode.node.records.audit import now
+from mpcnode.node.records.failures import CancelledError, for_users
+from mpcnode.node.tasks.journal import Journal
+from mpcnode.node.tasks.services import Services
+from mpcnode.node.tasks.states import TRANSITIONS, UNLISTED, Event, State
+from mpcnode.node.tasks.workspace import Workspace
+from mpcnode.proto.control_pb2 import JobRecord, RunEvent
+from mpcnode.proto.peer_pb2 import Ask
+from mpcnode.version import VERSION
+
+REPORT_FORMAT = 1
+_GRACE_SECONDS = 1.0  # for frames and signals that travel on separate streams to catch up with each other
+_FLUSH_SECONDS = 60.0
+
+
+class Task:
+    def __init__(
+        self,
+        services: Services,
+        record: JobRecord,
+        pairing: Pairing | None,
+        on_bad_submission: Callable[["Task"], None],
+        on_leave: Callable[["Task"], None],
+    ) -> None:
+        """`pairing` is the peer's request, for a job against one of this node's offers."""
+        self.record = record
+        self.state = State.PREPARING
+        self.journal = Journal(record, services.home.path, services.store, services.metrics)
+        self.workspace = Workspace(services.home, record.id)
+        self.seconds = 0.0
+        self._services = services
+        self._pairing = pairing
+        self._on_bad_submission = on_bad_submission
+        self._on_leave = on_leave
+        self._error: MpcError | None = None  # why it was stopped
+
+    def start(self, approved: ApprovedJob, wait_seconds: float = 0) -> None:
+        threading.Thread(target=self._live, args=(approved, wait_seconds), name="job", daemon=True).start()
+
+    def check(self) -> None:
+        if self._error:
+            raise self._error
+
+    def stop(self, error: MpcError, event: Event = Event.TOLD_TO_STOP) -> None:
+        """End the job from outside. The client is told promptly, even while a long step is under way."""
+        with self._services.changed:
+            if not self._apply(event):
+                return
+            self._error = error
+            if self._pairing:
+                self._pairing.end()
+                if self._pairing.link:
+                    self._pairing.link.abort()
+        _later(self._end, error)
+
+    def abandon(self, error: BaseException) -> None:
+        """End a job that is not running, or no longer."""
+        error = self._explain(error)
+        record, pairing = self.record, self._pairing
+        if pairing:
+            pairing.end()
+        elif record.kind == "name" and record.state == State.PREPARING:
+            self._on_bad_submission(self)
+        self._end(error)
+        if pairing and pairing.link:
+            pairing.link.close(2 * _GRACE_SECONDS)
+        self.workspace.remove()
+        self._leave()
+
+    def _live(self, approved: ApprovedJob, wait_seconds: float) -> None:
+        try:
+            report = self._run(approved, wait_seconds)
+        except BaseException as error:  # polars raises its panics outside Exception
+            self.abandon(error)
+            traceback.clear_frames(error.__traceback__)  # they hold the job's tables
+            return
+        self._end(report)
+        if self._pairing and self._pairing.link:
+            if self.record.kind == "offer" and not _is_one_sided(approved):
+                self._pairing.kept()
+            self._pairing.link.close(_FLUSH_SECONDS)
+            self._pairing.forget()
+        self._leave()
+
+    def _run(self, approved: ApprovedJob, wait_seconds: float) -> dict[str, Any]:
+        services, config = self._services, self._services.home.config
+        if self._pairing:
+            self._watch(self._pairing)
+        warming.import_job(approved.job)
+        executor_name = approved.executor or config.executor
+        executors.check_executor(executor_name, config.ray_address)
+        prepared = self._prepare(approved)
+        self._advance(Event.INPUT_CHECKED)
+        wait_began = time.perf_counter()
+        pairing = self._meet(approved, prepared, wait_seconds)
+        self._advance(Event.PEER_MET)
+        with services.rendezvous.turn(self, pairing) as link:
+            began = time.perf_counter()
+            self._advance(Event.PLACES_TAKEN)
+            self.journal.audit(
+                "job started",
+                fingerprint=pairing.session.peer.fingerprint,
+                options=approved.options.agreed(),
+                rows=prepared.shape.rows,
+                columns=prepared.shape.columns,
+            )
+            if executor_name == "ray":
+                self.journal.show_stage("Starting Ray workers", 0)
+            # A busy machine must not make a trial's loopback look far, which would change its traffic.
+            distance = "near" if services.is_trial else config.link
+            most = approved.lanes or config.lanes
+            with executors.open_executor(executor_name, config.ray_address, most, self.check) as (run, lanes):
+                seat = Seat(
+                    config.name,
+                    self.record.peer,
+                    lanes,
+                    run,
+                    distance,
+                    self.journal.show_stage,
+                    approved.max_peer_rows,
+                    lambda: self._advance(Event.HUNG_UP),
+                )
+                report = run_job(approved.job, approved.options, prepared, link, seat, self.workspace.out)
+        for notice in report["notices"][len(prepared.notices) :]:  # those about the result
+            self.journal.notice(notice)
+        report = {"format": REPORT_FORMAT} | report
+        report |= {
+            "version": VERSION,
+            "name": self.record.name,
+            "started_at": self.record.submitted_at,
+            "ended_at": now(),
+            "seconds": round(self.seconds + time.perf_counter() - began, 4),
+            "waited_seconds": round(began - wait_began, 4),
+            "fingerprint": pairing.session.own_fingerprint,
+            "peer_fingerprint": pairing.session.peer.fingerprint,
+            "executor": executor_name,
+            "files": sorted(path.name for path in self.workspace.out.iterdir()),
+        }
+        self.workspace.finish(report)
+        self.check()
+        if self.record.kind == "offer":
+            self.workspace.keep(report["run_id"])
+        elif self.record.kind == "peer-dataset" and not _is_one_sided(approved):
+            self._await_kept(pairing)
+        return report
+
+    def _await_kept(self, pairing: Pairing) -> None:
+        """No analyst watches the other side of an offer, so this one hears if its results were not stored."""
+        with self._services.changed:
+            self._services.changed.wait_for(
+                lambda: pairing.has_reached(Progress.PEER_KEPT) or pairing.error, 10 * _GRACE_SECONDS
+            )
+            if isinstance(pairing.error, RefusedError) and not pairing.has_reached(Progress.PEER_KEPT):
+                raise pairing.error
+
+    def _prepare(self, approved: ApprovedJob) -> Prepared[Any]:
+        with self._services.readers.taken_by(self):
+            began = time.perf_counter()
+            self.workspace.create()
+            prepared = load_job(approved.job).prepare(
+                approved.source(self.workspace.scratch), approved.options
+            )
+            self.seconds += time.perf_counter() - began
+        for notice in prepared.notices:
+            self.journal.notice(notice)
+        self.check()
+        return replace(prepared, describe=list)  # which would keep the file's cells in memory
+
+    def _meet(self, approved: ApprovedJob, prepared: Prepared[Any], wait_seconds: float) -> Pairing:
+        record = self.record
+        if self._pairing:
+            with self._services.changed:
+                self._pairing.accept()
+            return self._pairing
+        ask = Ask(name=record.name)
+        if record.kind == "peer-dataset":
+            ask = Ask(
+                dataset=record.name,
+                job=approved.job,
+                options_json=json.dumps(approved.options.agreed()),
+                source_run=str(prepared.shape.public.get("source_run") or ""),
+                rows=prepared.shape.rows,
+            )
+        with self._services.changed:
+            self._pairing = self._services.rendezvous.meet(
+                self, record.peer, ask, wait_seconds, self._say_waiting
+            )
+            self._watch(self._pairing)
+        return self._pairing
+
+    def _say_waiting(self) -> None:
+        partners, peer = self._services.partners, self.record.peer
+        if not partners[peer].session and not self._services.is_trial:
+            self.journal.notice(str(partners.problem(peer)))
+        if self.record.kind == "name":
+            self.journal.events.put(RunEvent(waiting_for=peer))
+
+    def _watch(self, pairing: Pairing) -> None:
+        def on_error(error: MpcError) -> None:
+            # The peer's last frames may let this side finish, or name the cause itself.
+            if pairing.has_reached(Progress.PEER_READY):
+                _later(partial(self.stop, event=Event.PEER_LOST), error)
+            else:
+                self.stop(error, Event.PEER_LOST)
+
+        with self._services.changed:
+            pairing.on_error = on_error
+            if pairing.error:
+                on_error(pairing.error)
+
+    def _explain(self, error: BaseException) -> MpcError:
+        pairing = self._pairing
+        if isinstance(error, LinkBrokenError) and pairing:
+            with self._services.changed:
+                self._services.changed.wait_for(lambda: self._error or pairing.error, 3 * _GRACE_SECONDS)
+            return self._error or pairing.error or error
+        return self._error or for_users(error, self.record.id)
+
+    def _end(self, outcome: MpcError | dict[str, Any]) -> None:
+        """Record the error or the report, and tell the client, once."""
+        if not isinstance(outcome, MpcError):
+            if self._apply(Event.RESULTS_WRITTEN):
+                self.journal.done(outcome)
+        elif self._apply(Event.CANCELLED if isinstance(outcome, CancelledError) else Event.FAILED):
+            self.workspace.remove()
+            self.journal.failed(self.state, outcome)
+
+    def _leave(self) -> None:
+        with self._services.changed:
+            if self._pairing:
+                self._pairing.on_error = lambda error: None
+            self._on_leave(self)
+            self._services.changed.notify_all()
+
+    def _advance(self, event: Event) -> None:
+        """Take the next step on the job's own thread, unless the job has been stopped."""
+        with self._services.changed:
+            self.check()
+            if self._apply(event) and self.state not in UNLISTED:
+                self.journal.enter(self.state)
+
+    def _apply(self, event: Event) -> bool:
+        """The only place where the state changes. False if the event has come too late."""
+        with self._services.changed:
+            if event not in TRANSITIONS[self.state]:
+                return False
+            self.state = TRANSITIONS[self.state][event]
+            self._services.changed.notify_all()
+            return True
+
+
+def _is_one_sided(approved: ApprovedJob) -> bool:
+    """Then nothing follows the protocol: the time that storing takes would hint at the result's size."""
+    return any(getattr(approved.options, name) for name in approved.options.marked(PartyName))
+
+
+def _later(action: Callable[[MpcError], None], error: MpcError) -> None:
+    timer = threading.Timer(_GRACE_SECONDS, action, [error])
+    timer.daemon = True
+    timer.start()

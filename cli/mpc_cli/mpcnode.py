@@ -1,12 +1,13 @@
 """The operator's command: make a node, say whom it trusts, and run it."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from mpc_cli.common import PATH, SETTINGS, Group, home_flag
-from mpc_cli.display import show, tell
+from mpc_cli.common import PATH, SETTINGS, Group, home_flag, json_flag
+from mpc_cli.display import aligned, show, show_json, tell
 from mpc_cli.failures import run_command
 from mpcnode.node.home.access import find_home
 from mpcnode.version import VERSION
@@ -87,6 +88,31 @@ def serve(home: Path | None) -> None:
     from mpcnode.node import process
 
     process.serve(find_home(home))
+
+
+@mpcnode.command()
+@home_flag
+@click.option("--reset", metavar="PARTNER", help="Forget what this partner has spent.")
+@click.option("--offer", metavar="NAME", help="Only this offer.")
+@json_flag
+def budget(home: Path | None, reset: str | None, offer: str | None, as_json: bool) -> None:
+    """Show or reset the ε that each partner has spent against each offer."""
+    from mpcnode.node.policy.budget import Ledger
+
+    ledger = Ledger(_open(home))
+    for account in ledger.reset(reset, offer) if reset is not None else ():
+        tell(f"Reset {account.peer}, which had spent {account.spent:g} against {account.offer}.")
+    accounts = [account for account in ledger.accounts() if offer in (None, account.offer)]
+    if as_json:
+        show_json([asdict(account) for account in accounts])
+    elif accounts:
+        rows = [
+            (a.offer, a.peer, a.runs, f"{a.spent:g}", "none" if a.budget is None else f"{a.budget:g}")
+            for a in accounts
+        ]
+        show(*aligned([("OFFER", "PARTNER", "RUNS", "SPENT", "BUDGET"), *rows]))
+    else:
+        show(f"This node has no offer{f' {offer!r}' if offer else ''}.")
 
 
 @mpcnode.command("add-analyst")

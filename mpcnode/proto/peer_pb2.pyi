@@ -32,20 +32,22 @@ class Hello(_message.Message):
     def __init__(self, protocol: _Optional[int] = ..., version: _Optional[str] = ...) -> None: ...
 
 class Ask(_message.Message):
-    __slots__ = ("name", "dataset", "job", "options_json", "source_run", "rows")
+    __slots__ = ("name", "dataset", "job", "options_json", "source_run", "rows", "noise_fingerprint")
     NAME_FIELD_NUMBER: _ClassVar[int]
     DATASET_FIELD_NUMBER: _ClassVar[int]
     JOB_FIELD_NUMBER: _ClassVar[int]
     OPTIONS_JSON_FIELD_NUMBER: _ClassVar[int]
     SOURCE_RUN_FIELD_NUMBER: _ClassVar[int]
     ROWS_FIELD_NUMBER: _ClassVar[int]
+    NOISE_FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
     name: str
     dataset: str
     job: str
     options_json: str
     source_run: str
     rows: int
-    def __init__(self, name: _Optional[str] = ..., dataset: _Optional[str] = ..., job: _Optional[str] = ..., options_json: _Optional[str] = ..., source_run: _Optional[str] = ..., rows: _Optional[int] = ...) -> None: ...
+    noise_fingerprint: str
+    def __init__(self, name: _Optional[str] = ..., dataset: _Optional[str] = ..., job: _Optional[str] = ..., options_json: _Optional[str] = ..., source_run: _Optional[str] = ..., rows: _Optional[int] = ..., noise_fingerprint: _Optional[str] = ...) -> None: ...
 
 class Accept(_message.Message):
     __slots__ = ()

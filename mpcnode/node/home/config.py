@@ -71,6 +71,7 @@ class Offer(Section):
     peers: list[Name] = Field(min_length=1)
     runs_per_day: int = Field(ge=1)
     max_peer_rows: int = Field(default=10_000_000, ge=1, le=MAX_ROWS)
+    epsilon_budget: float = Field(default=30, ge=0)  # for each partner
     jobs: dict[str, OfferedJob] = Field(min_length=1)
 
 

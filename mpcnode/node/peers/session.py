@@ -21,7 +21,7 @@ from mpcnode.proto.peer_pb2 import Accept, Ask, End, Hello, Kept, Ready, Signal
 from mpcnode.text import printable
 from mpcnode.version import VERSION
 
-PROTOCOL = 2
+PROTOCOL = 3
 MAX_NAME = 200
 MAX_PAIRINGS = 1024
 _MAX_SIGNAL_BYTES = 1 << 16

@@ -1,20 +1,23 @@
 """Offers: what this node lets a peer's request do."""
 
 import json
+import math
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from mpcnode.errors import InputError, RefusedError
 from mpcnode.jobs.options import FileOption, JobOptions, Own, flag
 from mpcnode.jobs.registry import load_job
-from mpcnode.jobs.spec import Source
+from mpcnode.jobs.spec import Prepared, Source
 from mpcnode.limits import MAX_ROWS
 from mpcnode.node.home.config import Offer, OfferedJob
 from mpcnode.node.home.folder import Home
+from mpcnode.node.policy.budget import Ledger
 from mpcnode.node.policy.consent import check_allowed, check_explicit, check_parties
 from mpcnode.node.records.store import Store
 from mpcnode.proto.peer_pb2 import Ask
@@ -33,6 +36,7 @@ class ApprovedJob:
     executor: str = ""
     lanes: int = 0
     max_peer_rows: int = MAX_ROWS
+    charge: Callable[[Prepared[Any]], None] = lambda prepared: None  # to an offer's privacy budget
 
     def source(self, scratch: Path) -> Source:
         others = {name: path for name, path in self.files.items() if name != INPUT}
@@ -53,6 +57,7 @@ class Offers:
     def __init__(self, home: Home, store: Store) -> None:
         self._home = home
         self._store = store
+        self._ledger = Ledger(home)
 
     def validate(self) -> None:
         """Check each offer's options, and read its file as a job would."""
@@ -87,7 +92,20 @@ class Offers:
             raise RefusedError(f"Its offer takes inputs of at most {offer.max_peer_rows:,} rows.")
         if self._store.runs_in_last_day(ask.dataset) >= offer.runs_per_day:
             raise RefusedError(f"Its daily limit of {offer.runs_per_day} for {ask.dataset} has been reached.")
-        return ApprovedJob(ask.job, options, files, files[INPUT].name, max_peer_rows=offer.max_peer_rows)
+        charge = partial(self._charge, peer, ask, options)
+        return ApprovedJob(
+            ask.job, options, files, files[INPUT].name, max_peer_rows=offer.max_peer_rows, charge=charge
+        )
+
+    def _charge(self, peer: str, ask: Ask, options: JobOptions, prepared: Prepared[Any]) -> None:
+        """Only the input tells whether a run repeats an earlier one, so this follows `admit`."""
+        spending_of = load_job(ask.job).spending
+        spending = spending_of(options, prepared) if spending_of else None
+        if spending is None or math.isinf(spending.epsilon):  # by offering --exact, the owner waives ε
+            return
+        fingerprints = spending.fingerprint, ask.noise_fingerprint
+        rerun_key = json.dumps(fingerprints) if all(fingerprints) else None
+        self._ledger.charge(ask.dataset, peer, ask.job, spending.epsilon, rerun_key)
 
     def _agree(self, job: str, terms: OfferedJob, theirs: dict[str, Any]) -> JobOptions:
         # The engine changes neither the result nor what is revealed.

@@ -43,6 +43,9 @@ class Store:
         values = [getattr(record, column) for column in _COLUMNS]
         self._query(f"REPLACE INTO jobs ({', '.join(_COLUMNS)}) VALUES ({places})", *values)
 
+    def remove(self, job_id: str) -> None:
+        self._query("DELETE FROM jobs WHERE id = ?", job_id)
+
     def find(self, key: str, limit: int) -> list[JobRecord]:
         """Newest first, by id, run id or name. An empty key finds every job."""
         query = "SELECT * FROM jobs WHERE ? IN ('', id, run_id, name) ORDER BY submitted_at DESC LIMIT ?"

@@ -65,6 +65,14 @@ class Journal:
         record.error = _FAILED_CHECK if isinstance(error, InputError) else event.failure.message
         self._end(event, [])
 
+    def refused(self, error: MpcError) -> None:
+        """A request that policy refuses leaves no record, and is not one of the day's runs."""
+        self._record.ended_at = now()
+        self._metrics.refusals.inc()
+        with suppress(OSError, MpcError):
+            self._store.remove(self._record.id)
+            self.audit("request refused", reason=str(error))
+
     def _end(self, event: RunEvent, learned: list[str]) -> None:
         record = self._record
         record.ended_at = now()

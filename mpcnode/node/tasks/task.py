@@ -17,6 +17,7 @@ from mpcnode.jobs.spec import Prepared
 from mpcnode.net.streams import LinkBrokenError
 from mpcnode.node.execution import executors, warming
 from mpcnode.node.peers.session import Pairing, Progress
+from mpcnode.node.policy.budget import OverBudgetError
 from mpcnode.node.policy.offers import ApprovedJob
 from mpcnode.node.records.audit import now
 from mpcnode.node.records.failures import CancelledError, for_users
@@ -77,7 +78,11 @@ class Task:
         """End a job that is not running, or no longer."""
         error = self._explain(error)
         record, pairing = self.record, self._pairing
-        if pairing:
+        if isinstance(error, OverBudgetError) and pairing:
+            self._apply(Event.FAILED)
+            self.journal.refused(error)
+            pairing.end(str(error))
+        elif pairing:
             pairing.end()
         elif record.kind == "name" and record.state == State.PREPARING:
             self._on_bad_submission(self)
@@ -110,6 +115,7 @@ class Task:
         executor_name = approved.executor or config.executor
         executors.check_executor(executor_name, config.ray_address)
         prepared = self._prepare(approved)
+        approved.charge(prepared)
         self._advance(Event.INPUT_CHECKED)
         wait_began = time.perf_counter()
         pairing = self._meet(approved, prepared, wait_seconds)
@@ -194,12 +200,16 @@ class Task:
             return self._pairing
         ask = Ask(name=record.name)
         if record.kind == "peer-dataset":
+            spending_of = load_job(approved.job).spending
             ask = Ask(
                 dataset=record.name,
                 job=approved.job,
                 options_json=json.dumps(approved.options.agreed()),
                 source_run=str(prepared.shape.public.get("source_run") or ""),
                 rows=prepared.shape.rows,
+                noise_fingerprint=spending_of(approved.options, prepared).fingerprint
+                if spending_of
+                else None,
             )
         with self._services.changed:
             self._pairing = self._services.rendezvous.meet(

@@ -3,6 +3,7 @@
 Its options use every marker. It computes nothing in secret, and only the tests' launcher registers it.
 """
 
+import math
 import time
 from pathlib import Path
 from typing import Annotated
@@ -11,7 +12,7 @@ import numpy as np
 
 from mpcnode.errors import InputError
 from mpcnode.jobs.options import FileOption, JobOptions, Leaky, Own, ResultTo
-from mpcnode.jobs.spec import Job, Prepared, Shape
+from mpcnode.jobs.spec import Job, Prepared, Shape, Spending
 from mpcnode.limits import MAX_ROWS
 from mpcnode.net.channel import Channel
 
@@ -19,6 +20,8 @@ from mpcnode.net.channel import Channel
 class Options(JobOptions):
     buckets: int = 10
     size: int = 100
+    epsilon: float = 0
+    exact: bool = False
     method: Annotated[str, Leaky("open", "It shows everything.")] = "private"
     result_to: ResultTo = None
     features: Annotated[str | None, Own(explicit=True)] = None
@@ -32,10 +35,21 @@ def prepare(source, options):
     text = source.path.read_text()
     if "bad" in text:
         raise InputError(f"The cell {text.strip()!r} is wrong.")
-    shape = Shape(rows=len(text.splitlines()), public={"source_run": options.source_run})
+    shape = Shape(
+        rows=len(text.splitlines()), public={"source_run": options.source_run, "fingerprint": _seed(text)}
+    )
     if options.fault == "rows":
         shape = shape.model_copy(update={"rows": MAX_ROWS + 1})
     return Prepared(text + "".join(path.read_text() for path in source.files.values()), shape, ["A notice."])
+
+
+def _seed(text):
+    """An input that starts with "seed" stands for a share file, whose noise repeats."""
+    return text if text.startswith("seed") else None
+
+
+def spending(options, prepared):
+    return Spending(math.inf if options.exact else options.epsilon, prepared.shape.public["fingerprint"])
 
 
 def run(run, text):
@@ -75,4 +89,6 @@ def run(run, text):
     return {}
 
 
-JOB = Job("Swap.", "mpc run swap", Options, prepare, lambda *_: [], run, traffic=lambda *_: 0)
+JOB = Job(
+    "Swap.", "mpc run swap", Options, prepare, lambda *_: [], run, traffic=lambda *_: 0, spending=spending
+)

@@ -3,9 +3,11 @@
 Both sides must give the same value for a field unless it is marked `Own`.
 """
 
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -26,6 +28,13 @@ class Own:
 @dataclass(frozen=True)
 class FileOption:
     """Names a further local file, which the client streams to the node. Goes with `Own`."""
+
+
+@dataclass(frozen=True)
+class FileFor:
+    """Names a text file that holds the value of another option. Only the user's own client reads it."""
+
+    option: str
 
 
 @dataclass(frozen=True)
@@ -156,6 +165,26 @@ class JobOptions(BaseModel):
             for marker in info.metadata
             if isinstance(marker, kind)
         }
+
+    @classmethod
+    def with_files_read(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Replace each `FileFor` option with the option that it stands for."""
+        values = dict(values)
+        for name, marker in cls.marked(FileFor).items():
+            if (path := values.pop(name, None)) is None:
+                continue
+            if marker.option in values:
+                raise InputError(f"Give one of {flag(marker.option)} and {flag(name)}.")
+            try:
+                values[marker.option] = Path(os.path.expanduser(path)).read_text("utf-8-sig")
+            except (OSError, UnicodeError) as error:
+                raise InputError(f"Cannot read {path} as UTF-8 text ({error}). Check the file.") from None
+        return values
+
+    @classmethod
+    def left_to_peer(cls, fixed: Mapping[str, Any]) -> set[str]:
+        """The agreed options that a partner may choose freely, under an offer that fixes these."""
+        return {"engine"}  # it changes neither the result nor what is revealed
 
     def agreed(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude=set(self.marked(Own)))

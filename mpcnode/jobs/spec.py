@@ -68,6 +68,7 @@ class Disclosure:
     to: str | None = None  # a party's name, or None for every party
     is_noise: bool = False  # distributed independently of the data, so nothing is learned from it
     needs_table: bool = False  # it is about a party's own table, so a node without one is not shown it
+    is_public: bool = False  # it is part of a party's `Shape`, and so is never opened
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,8 @@ class Source:
     name: str  # the user's name for the file, for messages
     scratch: Path  # a private folder that is removed when the job ends
     files: Mapping[str, Path] = field(default_factory=dict)  # by the name of a `FileOption` field
+    party: str = ""  # this party's name
+    parties: tuple[str, ...] = ()  # everyone's, where they are known for sure
 
     def read_integers(self, options: KeyedOptions, columns: Sequence[str], bits: int) -> Prepared[None]:
         """The ids, and these columns of whole numbers from 0 to 2^bits - 1, ready for `Run.join`."""

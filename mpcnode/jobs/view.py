@@ -36,7 +36,9 @@ class View:
     @cached_property
     def declared(self) -> frozenset[tuple[str, str]]:
         """Each disclosure's key, with each party that it is for."""
-        return frozenset((d.key, name) for d in self.disclosures for name in self._recipients(d))
+        return frozenset(
+            (d.key, name) for d in self.disclosures if not d.is_public for name in self._recipients(d)
+        )
 
     def learned(self, name: str) -> list[str]:
         """Sentences that say everything that this party is shown."""

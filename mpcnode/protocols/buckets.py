@@ -87,12 +87,16 @@ class Tally:
         return self._ring(self._ones.sum(axis=2, dtype=self._ones.dtype).T)
 
     def sums(self, values: Ints) -> Ints:
-        """The sums of `values` by bucket, of shape (features, size). They may cover just the first rows."""
-        masks = self._masks(len(values))
+        """The sums of `values` by bucket, of shape (features, size). They may cover just the first rows.
+
+        Values of shape (features, rows) give each feature its own.
+        """
+        rows = values.shape[-1]
+        masks = self._masks(rows)
         word = masks.dtype
-        lacking = values.narrow(self._bits)[None] - self._ring(masks.sum(axis=0, dtype=word))
+        lacking = values.narrow(self._bits) - self._ring(masks.sum(axis=0, dtype=word))
         opened = open_ints(self._party, lacking, MASKED).astype(word)
-        spread = np.einsum("bfr,fr->bf", self._ones[:, :, : len(values)], opened)
+        spread = np.einsum("bfr,fr->bf", self._ones[:, :, :rows], opened)
         return self._ring((masks.sum(axis=2, dtype=word) + spread).T)
 
     def _masks(self, rows: int) -> Array:

@@ -103,7 +103,9 @@ def unlisted(seen):
 
 def test_the_openings_are_the_declared_disclosures(run):
     disclosures = declared(run.mode)
-    expected = sorted([d.key, to] for d in disclosures for to in "ab" if d.to in (None, to))
+    expected = sorted(
+        [d.key, to] for d in disclosures if not d.is_public for to in "ab" if d.to in (None, to)
+    )
     for side, name in zip(run.sides, "ab", strict=True):
         assert [pair for pair in side.report["openings"] if pair[0] not in LAYER_NOISE] == expected
         shown = [f"{name} learns {d.what}." for d in disclosures if d.to in (None, name) and not d.is_noise]

@@ -79,7 +79,10 @@ def run_parties_of(job_name, tables, values, folder, lanes, link, knows_roles=Fa
     """Also checks that the job opened exactly what it declared."""
     job, roster = load_job(job_name), Roster.of(tuple(values), "test")
     root = Path(tempfile.mkdtemp(dir=folder))
-    inputs = {name: _prepare(job, name, tables.get(name), values[name], folder) for name in roster.parties}
+    inputs = {
+        name: _prepare(job, name, roster.parties, tables.get(name), values[name], folder)
+        for name in roster.parties
+    }
     owners = {name: prepared.shape for name, (_, prepared) in inputs.items() if prepared}
     with_tables = [node for node in roster.nodes if node in owners] if knows_roles else None
     uploads = {name: contribute(job_name, *inputs[name], roster, with_tables) for name in roster.contributors}
@@ -114,7 +117,7 @@ def run_parties_of(job_name, tables, values, folder, lanes, link, knows_roles=Fa
     return sides
 
 
-def _prepare(job, name, table, values, folder):
+def _prepare(job, name, parties, table, values, folder):
     if table is None:
         return options_without_table(job.options, values), None
     scratch = Path(tempfile.mkdtemp(dir=folder))
@@ -124,4 +127,4 @@ def _prepare(job, name, table, values, folder):
         table.write_csv(path)
     files = {field: Path(values[field]) for field in job.options.marked(FileOption) if field in values}
     parsed = job.options.parse(values | {field: str(file) for field, file in files.items()})
-    return parsed, job.prepare(Source(Path(path), Path(path).name, scratch, files), parsed)
+    return parsed, job.prepare(Source(Path(path), Path(path).name, scratch, files, name, parties), parsed)

@@ -86,7 +86,8 @@ class Carried(BaseModel):
 
 
 def disclosures(options: BucketizeOptions, shape: Shape, name: str, peer: str) -> list[Disclosure]:
-    shown = []
+    special = "the most special values that any one column has"
+    shown = [Disclosure("special", special, is_public=True)]
     if options.min_matches:
         shown.append(Disclosure(ENOUGH, f"whether at least {options.min_matches:,} ids match"))
     if options.reveal_size:

@@ -1,13 +1,14 @@
-"""A run's noise: fresh, or the same for each rerun of one job with one set of options on one pair of files.
+"""A run's noise: fresh, or the same for each rerun of one job with one set of options on the same files.
 
 A side's *fingerprint* is an HMAC, under its share file's secret, of all on its side that touches a figure.
-The sides swap theirs, and each keys its bits with both. So any change, on either side, changes all bits.
+All parties tell theirs, and each node keys its bits with them all. So any change, anywhere, changes all bits.
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 from mpcnode.jobs.noise_options import FINGERPRINT, NoiseOptions
-from mpcnode.jobs.spec import Run
+from mpcnode.jobs.spec import Outcome, Run, Shape
 from mpcnode.noise.accounting import DELTA, noise_multiplier
 from mpcnode.noise.release import Noise, derive_key
 from mpcnode.version import VERSION
@@ -28,7 +29,7 @@ def noise_of(run: Run[Any], noise_key: bytes | None = None) -> Noise:
     options: NoiseOptions = run.options
     if options.exact:
         return Noise(0)
-    fingerprints = [shape.public.get(FINGERPRINT) for shape in run.shapes]
+    fingerprints = _fingerprints(run.owners)
     key = derive_key(noise_key, "bits", fingerprints) if noise_key and all(fingerprints) else None
     return Noise(noise_multiplier(options.epsilon), key)
 
@@ -49,3 +50,15 @@ def noise_report(options: NoiseOptions, noise: Noise) -> dict[str, Any] | None:
             else "Every run on these inputs draws fresh noise and spends ε again."
         ),
     }
+
+
+def public_noise_report(outcome: Outcome[Any], sensitivities: Mapping[str, float]) -> dict[str, Any] | None:
+    """`noise_report` from what is public, so that a contributor can write it too."""
+    noise = Noise(noise_multiplier(outcome.options.epsilon))
+    noise.repeats = all(_fingerprints(outcome.owners))
+    noise.sigmas = {figure: noise.sigma(each) for figure, each in sensitivities.items()}
+    return noise_report(outcome.options, noise)
+
+
+def _fingerprints(owners: Mapping[str, Shape]) -> list[object]:
+    return [shape.public.get(FINGERPRINT) for shape in owners.values()]

@@ -7,7 +7,8 @@ from pydantic import BaseModel, Field, field_validator
 from mpcnode.jobs.bucketize import MAX_SPECIAL
 from mpcnode.jobs.noise_options import NoiseOptions
 from mpcnode.jobs.options import Names
-from mpcnode.jobs.spec import Disclosure
+from mpcnode.jobs.spec import ColumnName, Disclosure, Shape
+from mpcnode.limits import MAX_PARTIES
 
 MASKED = Disclosure("masked values", "numbers that are hidden under fresh random masks", is_noise=True)
 
@@ -15,7 +16,9 @@ MASKED = Disclosure("masked values", "numbers that are hidden under fresh random
 class SharedBucketOptions(NoiseOptions):
     """For jobs that read buckets.shares."""
 
-    use: Annotated[Names | None, Field(description="The features, as PARTY.COLUMN; all by default.")] = None
+    use: Annotated[
+        Names | None, Field(description="The features, as PARTY.COLUMN or PARTY.*; all by default.")
+    ] = None
     min_bucket: int = Field(
         50, ge=0, lt=2**31, description="A bucket with fewer rows shows 0 in place of its own figure."
     )
@@ -28,7 +31,7 @@ class SharedBucketOptions(NoiseOptions):
 
 
 class BucketFacts(BaseModel):
-    """The `public` of buckets.shares, and of its shape."""
+    """The `public` of buckets.shares."""
 
     buckets: int = Field(ge=2, le=256)
     label: str | None = None
@@ -41,9 +44,36 @@ class BucketFacts(BaseModel):
         return self.buckets + 1 + self.special
 
 
-def owner_of(feature: str) -> str:
-    """Of a name PARTY.COLUMN. A party's name has no dot."""
-    return feature.partition(".")[0]
+_Parties = Annotated[tuple[ColumnName, ...], Field(max_length=MAX_PARTIES)]
+
+
+class Origin(BaseModel):
+    """Which run wrote an input, and for whom."""
+
+    source_run: ColumnName
+    holder: ColumnName
+
+
+class BucketShape(BucketFacts, Origin):
+    """What the others are told of a party's buckets.shares."""
+
+    nodes: _Parties
+    contributors: _Parties
+    has_edges: bool
+    fingerprint: str | None
+
+
+class ModelShape(Origin):
+    """What the others are told of a party's part of a model."""
+
+    owners: _Parties  # none for a model of 0.2.0, which has two
+
+
+def label_owner(shape: Shape, name: str, peer: str) -> str:
+    """For disclosures. A dry run of two may not know the names that the file was made under."""
+    facts = shape.facts(BucketShape)
+    owner = (facts.label or "").partition(".")[0]
+    return name if owner == facts.holder else owner if facts.contributors else peer
 
 
 def column_of(feature: str) -> str:

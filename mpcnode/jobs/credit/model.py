@@ -1,4 +1,4 @@
-"""model.json: one party's half of a scorecard. docs/jobs/score.md has the format."""
+"""model.json: one owner's part of a scorecard. docs/jobs/score.md has the format."""
 
 import codecs
 from itertools import pairwise
@@ -12,7 +12,7 @@ from mpcnode.arrays import Array
 from mpcnode.errors import InputError
 from mpcnode.jobs.bucketize.edges import Categories, DateEdges, NumberEdges, TextEdges
 from mpcnode.jobs.credit.apply import buckets_of
-from mpcnode.limits import MAX_COLUMN_NAME, MAX_COLUMNS
+from mpcnode.limits import MAX_COLUMN_NAME, MAX_COLUMNS, MAX_PARTIES
 from mpcnode.tables.table import Table
 from mpcnode.tables.writer import private_file
 from mpcnode.text import printable, quoted
@@ -64,6 +64,8 @@ class Model(_Versioned):
         default={}, max_length=16
     )  # the ids of the runs before it, by job
     party: _Name
+    # Each party that has a part of this model. Version 1 names none, and has two.
+    owners: list[_Name] = Field(default=[], max_length=MAX_PARTIES)
     buckets: int = Field(ge=2, le=256)
     intercept: _Weight  # 0 in the half of the party without the label
     features: dict[_Name, _Feature] = Field(max_length=MAX_COLUMNS)

@@ -16,12 +16,10 @@ from mpcnode.compute.convert import addends, to_ints
 from mpcnode.compute.fixed import divide, negate_if, saturate, to_decimal
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits, Ints
-from mpcnode.jobs.credit.counts import Counts, count_labels, is_at_least
-from mpcnode.jobs.credit.figures import Addends
 from mpcnode.jobs.credit.results import DIGITS
-from mpcnode.jobs.credit.shares import SharedRows
 from mpcnode.noise.release import Noise
 from mpcnode.protocols.multiply import Factor
+from mpcnode.shared.label_counts import Addends, Counts, SharedRows, count_labels, is_at_least
 
 _FRACTION = 16
 

@@ -1,95 +1,88 @@
-"""buckets.shares as an input: the checks on one file, and on the pair."""
+"""buckets.shares as an input: the checks on one file, and on all parties' files together."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from pydantic import ValidationError
 
-from mpcnode.arrays import Array, Flags
 from mpcnode.errors import InputError, RefusedError
 from mpcnode.jobs.bucketize.edges import Edges
-from mpcnode.jobs.credit import BucketFacts, SharedBucketOptions, column_of, owner_of
-from mpcnode.jobs.noise_options import FINGERPRINT
+from mpcnode.jobs.credit import BucketFacts, BucketShape, SharedBucketOptions, column_of
+from mpcnode.jobs.credit.origin import check_origin
 from mpcnode.jobs.run_noise import fingerprint
 from mpcnode.jobs.spec import Prepared, Run, Shape, Source
+from mpcnode.shared.label_counts import SharedRows
+from mpcnode.shared.labelled import LabelledTable, owner_of
 from mpcnode.sharefile.format import NumberShares, read_shares
 from mpcnode.tables.header import find_column
 from mpcnode.text import counted, listed, printable, quoted
 
-
-@dataclass(frozen=True)
-class SharedRows:
-    """This party's XOR shares. A row that is not a member is all zero."""
-
-    member: Flags
-    label: Flags
-    buckets: Array  # (features, rows)
-    size: int  # the buckets of a feature
-
-    def __len__(self) -> int:
-        return len(self.member)
-
-    def __getitem__(self, rows: slice | Array) -> "SharedRows":
-        return replace(self, member=self.member[rows], label=self.label[rows], buckets=self.buckets[:, rows])
-
-    @property
-    def entries(self) -> int:
-        """The buckets of all features."""
-        return len(self.buckets) * self.size
+_OWN_FACTS = {"holder", "fingerprint", "has_edges"}
 
 
 @dataclass(frozen=True)
 class BucketFile:
+    """A contributor's has no rows."""
+
     name: str
-    run_id: str  # of psi-bucketize
-    holder: str
-    facts: BucketFacts
+    facts: BucketShape
     rows: SharedRows
     features: list[str]  # as PARTY.COLUMN
     label: str
-    edges: Edges | None  # if the buckets were made with --reveal-edges
+    edges: Edges | None  # if the buckets were made with --reveal-edges, and this party brought a table
     noise_key: bytes | None = field(repr=False)
     notices: list[str] = field(default_factory=list)
 
-    def places_of(self, owner: str) -> Array:
-        return np.flatnonzero([owner_of(feature) == owner for feature in self.features])
+    @property
+    def own_features(self) -> list[str]:
+        return [feature for feature in self.features if owner_of(feature) == self.facts.holder]
 
 
 def prepare(job: str, source: Source, options: SharedBucketOptions) -> Prepared[BucketFile]:
     table, name = read_shares(source.path, source.name), printable(source.name)
     wrong_kind = InputError(f"{name} does not hold shared buckets. Use buckets.shares from psi-bucketize.")
     try:
-        facts = BucketFacts.model_validate(table.public)
+        stored = BucketFacts.model_validate(table.public)
         edges = Edges.model_validate(table.own) if table.own else None
     except ValidationError:
         raise wrong_kind from None
-    if facts.label is None:
+    if stored.label is None:
         raise InputError(
             f"{name} has no label. Run psi-bucketize again, with --label on the side that has one."
         )
     columns = {column.name: column.values for column in table.columns if isinstance(column, NumberShares)}
-    if facts.label not in columns or not set(map(owner_of, columns)) <= set(table.parties):
+    if stored.label not in columns or not set(map(owner_of, columns)) <= {
+        *table.parties,
+        *table.contributors,
+    }:
         raise wrong_kind
-    label = (columns.pop(facts.label) & 1).astype(np.uint8)
-    if facts.split is not None:
-        columns.pop(facts.split, None)
+    label = (columns.pop(stored.label) & 1).astype(np.uint8)
+    if stored.split is not None:
+        columns.pop(stored.split, None)
     own = [column_of(feature) for feature in columns if owner_of(feature) == table.party]
-    if edges and (edges.buckets, list(edges.features)) != (facts.buckets, own):
+    if edges and (edges.buckets, list(edges.features)) != (stored.buckets, own):
         raise wrong_kind
 
     features = _choose(name, list(columns), options.use)
-    rows = SharedRows(table.member, label, np.stack([columns[f] for f in features]), facts.size)
-    public = {"source_run": table.run_id, "holder": table.party} | facts.model_dump()
-    public[FINGERPRINT] = fingerprint(job, options, table.noise_key)
-    lines = [
-        f"{name}: the shares of {quoted(table.party)}, {counted(table.rows, 'row')}, counting any padding",
-        f"label {quoted(facts.label)}; {facts.buckets} buckets of {listed(features)}",
-    ]
-    shape = Shape(rows=table.rows, columns=tuple(features), public=public)
-    file = BucketFile(
-        name, table.run_id, table.party, facts, rows, features, facts.label, edges, table.noise_key
+    rows = SharedRows(table.member, label, np.stack([columns[f] for f in features]), stored.size)
+    facts = BucketShape(
+        **stored.model_dump(),
+        source_run=table.run_id,
+        holder=table.party,
+        nodes=table.parties,
+        contributors=table.contributors,
+        has_edges=edges is not None,
+        fingerprint=fingerprint(job, options, table.noise_key),
     )
+    lines = [
+        f"{name}: the shares of {quoted(table.party)}, {counted(table.rows, 'row')}, counting any padding"
+        if table.party in table.parties
+        else f"{name}: the record of {quoted(table.party)}, a contributor, which uploads only its consent",
+        f"label {quoted(stored.label)}; {facts.buckets} buckets of {listed(features)}",
+    ]
+    shape = Shape(rows=table.rows, columns=tuple(features), public=facts.model_dump(mode="json"))
+    file = BucketFile(name, facts, rows, features, stored.label, edges, table.noise_key)
     return Prepared(file, shape, file.notices, lambda: lines)
 
 
@@ -98,36 +91,40 @@ def _choose(name: str, features: list[str], use: tuple[str, ...] | None) -> list
         raise InputError(f"{name} has a label but no feature. Run psi-bucketize again, with --features.")
     if use is None or use == ("all",):
         return features
-    chosen = {find_column(name, features, wanted) for wanted in use}
+    chosen = {feature for wanted in use for feature in _named(name, features, wanted)}
     return [feature for feature in features if feature in chosen]
 
 
-def check_pair(run: Run[Any], file: BucketFile) -> None:
-    """Refuse two files that are not the two sides of one table."""
-    check_origin(run, file.name, "shares", "psi-bucketize")
-    mine, theirs = (shape.model_dump(exclude={"public": {"holder", FINGERPRINT}}) for shape in run.shapes)
-    if mine != theirs or not set(map(owner_of, [*file.features, file.label])) <= set(run.names):
-        raise RefusedError(
-            "The two share files describe different tables. Use them as psi-bucketize wrote them."
-        )
+def _named(name: str, features: list[str], wanted: str) -> list[str]:
+    if column_of(wanted) != "*" or wanted in features:
+        return [find_column(name, features, wanted)]
+    if theirs := [f for f in features if owner_of(f).casefold() == owner_of(wanted).casefold()]:
+        return theirs
+    owners = listed(sorted(set(map(owner_of, features))))
+    raise InputError(f"{name} has no feature of {quoted(owner_of(wanted))}, only those of {owners}.")
 
 
-def check_origin(run: Run[Any], file_name: str, what: str, job: str) -> None:
-    """Refuse inputs unless one run of `job` gave each to the party that now brings it."""
-    index = run.party.index
-    (me, mine), (peer, theirs) = ((run.names[i], run.shapes[i].public) for i in (index, 1 - index))
-    if mine["holder"] != me:
-        raise InputError(
-            f"{file_name} holds the {what} of {quoted(str(mine['holder']))}, but this party is {quoted(me)}. "
-            f"Use the file that {job} wrote for this party."
-        )
-    if theirs.get("holder") != peer:
+def open_table(run: Run[Any], file: BucketFile | None) -> LabelledTable:
+    """The table that the nodes' files hold, once everyone who formed it has consented."""
+    if not run.session.is_dry:
+        _check_files(run)
+    shape = max(run.owners.values(), key=lambda shape: shape.rows)
+    size = shape.facts(BucketShape).size
+    return LabelledTable(run.session, shape.rows, shape.columns, size, file.rows if file else None)
+
+
+def _check_files(run: Run[Any]) -> None:
+    roster = run.session.roster
+    facts = {name: shape.facts(BucketShape) for name, shape in run.owners.items()}
+    check_origin(run, facts, "shares", "psi-bucketize")
+    first = next(iter(facts.values()))
+    if (set(first.nodes), {*first.nodes, *first.contributors}) != (set(roster.nodes), set(facts)):
         raise RefusedError(
-            f"{peer} gave the {what} of {quoted(str(theirs.get('holder')))}, not its own. "
-            f"It must use the file that {job} wrote for it."
+            "Each party that made these buckets must take part, with its buckets.shares, and no other. "
+            f"Run with --parties {printable(','.join([*first.nodes, *first.contributors]))}."
         )
-    if mine["source_run"] != theirs.get("source_run"):
-        raise RefusedError(
-            f"The two files come from different runs of {job}: {quoted(str(mine['source_run']))} here, "
-            f"{quoted(str(theirs.get('source_run')))} at {peer}. Use the two results of one run."
-        )
+    described = [
+        (run.owners[name].columns, each.model_dump(exclude=_OWN_FACTS)) for name, each in facts.items()
+    ]
+    if any(other != described[0] for other in described) or run.shapes[0].rows != run.shapes[1].rows:
+        raise RefusedError("The share files describe different tables. Use them as psi-bucketize wrote them.")

@@ -1,7 +1,7 @@
 from tests.evidence.mode import Mode, other_tables
 
 COLUMNS = {"woe-iv": {}, "train-scorecard": {}, "score": {"id": "id"}}
-LOW_THRESHOLDS = {"mpcnode.jobs.credit.counts._SLAB_ENTRIES": 100}
+LOW_THRESHOLDS = {"mpcnode.shared.label_counts._SLAB_ENTRIES": 100}
 
 MODES = [
     Mode("woe-iv", in_lanes=True),

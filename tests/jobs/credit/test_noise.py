@@ -105,10 +105,7 @@ def test_a_scorecard_loses_little_and_rates_itself(tmp_path):
         {"buckets": 1.644 * 7**0.5, "score bands": 1.644}, abs=0.01
     )
     assert not any("noise" in notice for notice in a.report["notices"])
-    options = scorecard.ScorecardOptions(holdout=0.4)
-    shape = scorecard.JOB.prepare(Source(plain.files[0], "a", tmp_path), options).shape
-    sent = a.report["bytes_sent"] + a.report["bytes_received"]
-    assert scorecard.traffic(options, shape, shape) == pytest.approx(sent, rel=0.2)
+    assert a.bytes_against_plan == pytest.approx(1, abs=0.2)
 
 
 def test_odd_tables_cost_the_same_and_give_modest_figures(tmp_path, two_passes):

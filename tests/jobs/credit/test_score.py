@@ -98,7 +98,7 @@ def test_files_with_only_a_header(tmp_path, halves):
 
 def test_halves_that_do_not_belong_together(tmp_path, halves):
     new = tables(2, 5, 5)
-    with pytest.raises(RefusedError, match="different runs of train-scorecard"):
+    with pytest.raises(RefusedError, match="different runs of training"):
         foreign = Path(tmp_path, "other.json")
         foreign.write_text(json.dumps(json.loads(halves[1].read_text()) | {"run_id": "another"}))
         score(*new, [halves[0], foreign], tmp_path)

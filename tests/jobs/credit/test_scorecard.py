@@ -9,9 +9,8 @@ from mpcnode.jobs.credit import scorecard
 from mpcnode.jobs.credit.scorecard import ScorecardOptions, fit
 from mpcnode.jobs.credit.scorecard.centre import centre
 from mpcnode.jobs.credit.scorecard.holdout import is_held_out
-from mpcnode.jobs.credit.shares import SharedRows
-from mpcnode.jobs.spec import Source
 from mpcnode.noise.accounting import noise_multiplier
+from mpcnode.shared.label_counts import SharedRows
 from tests.jobs.credit.reference import Plain, auc_and_ks, credit_default, customers
 from tests.support.jobs import needs_shared_data, run_both
 from tests.support.parties import run_parties
@@ -37,10 +36,7 @@ def auc_gap(plain, sides):
 def test_weights_and_holdout_figures_match_the_plaintext(tmp_path):
     plain = customers(1500).share(tmp_path, rows=2000)
     a, b = train(plain, tmp_path, holdout="30%")
-    options = ScorecardOptions(holdout=0.3, exact=True)
-    shape = scorecard.JOB.prepare(Source(plain.files[0], "a", tmp_path, {}), options).shape
-    sent = a.report["bytes_sent"] + a.report["bytes_received"]
-    assert scorecard.traffic(options, shape, shape) == pytest.approx(sent, rel=0.2)
+    assert a.bytes_against_plan == pytest.approx(1, abs=0.2)
     held_out = is_held_out(2000, 0.3)[:1500]
     assert held_out.sum() == 450
     weights, expected = plain.weights((a, b)), plain.scikit_learn(~held_out)

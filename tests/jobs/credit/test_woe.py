@@ -2,8 +2,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from mpcnode.jobs.credit import counts
 from mpcnode.jobs.credit.woe import WoeOptions
+from mpcnode.shared import label_counts
 from tests.jobs.credit.reference import Plain, customers
 from tests.support.jobs import run_both
 
@@ -73,7 +73,7 @@ def test_a_table_without_rows(tmp_path):
 
 
 def test_one_positive_among_256_buckets_in_slabs_and_lanes(tmp_path, monkeypatch):
-    monkeypatch.setattr(counts, "_SLAB_ENTRIES", 100_000)
+    monkeypatch.setattr(label_counts, "_SLAB_ENTRIES", 100_000)
     buckets = np.random.default_rng(0).integers(257, size=1023)
     plain = Plain({"b.x": buckets}, (np.arange(1023) == 0).astype(int), 256).share(tmp_path)
     a, _ = rate(plain, tmp_path)

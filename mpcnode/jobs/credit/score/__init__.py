@@ -4,8 +4,11 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
+from mpcnode.jobs.credit import ModelShape
 from mpcnode.jobs.options import FileOption, KeyedOptions, Own, PartyName
 from mpcnode.jobs.spec import Disclosure, Job, Shape, deferred
+
+SUBTOTALS = "subtotals"
 
 
 class ScoreOptions(KeyedOptions):
@@ -19,9 +22,13 @@ class ScoreOptions(KeyedOptions):
 
 
 def disclosures(options: ScoreOptions, shape: Shape, name: str, peer: str) -> list[Disclosure]:
-    other = peer if options.result_to == name else name
-    what = f"which of its ids {other} holds too, and for each of them {other}'s part of the score"
-    return [Disclosure("subtotals", what, options.result_to)]
+    if len(shape.facts(ModelShape).owners) > 2:
+        what = "which of its ids all other owners hold too, and for each the sum of their parts of the score"
+    else:
+        what = (
+            "which of its ids the other owner holds too, and for each of them that owner's part of the score"
+        )
+    return [Disclosure(SUBTOTALS, what, options.result_to)]
 
 
 JOB = Job(
@@ -30,8 +37,8 @@ JOB = Job(
     options=ScoreOptions,
     prepare=deferred(f"{__name__}.run", "prepare"),
     disclosures=disclosures,
-    traffic=deferred(f"{__name__}.run", "traffic"),
-    run=deferred(f"{__name__}.run", "run_scoring"),
+    run=deferred(f"{__name__}.run", "score"),
+    write=deferred(f"{__name__}.run", "write"),
     sample=deferred("mpcnode.jobs.credit.sample", "score_sample"),
     tables={"scores.csv": (..., float, float)},
 )

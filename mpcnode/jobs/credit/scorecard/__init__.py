@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from mpcnode.jobs.credit import MASKED, BucketFacts, SharedBucketOptions, owner_of
+from mpcnode.jobs.credit import MASKED, SharedBucketOptions, label_owner
 from mpcnode.jobs.noise_options import spending
 from mpcnode.jobs.spec import Disclosure, Job, Shape, deferred
 
@@ -41,9 +41,7 @@ class ScorecardOptions(SharedBucketOptions):
 
 
 def disclosures(options: ScorecardOptions, shape: Shape, name: str, peer: str) -> list[Disclosure]:
-    # A dry run may not know the names that the file was made under.
-    label = BucketFacts.model_validate(shape.public).label or ""
-    label_owner = name if owner_of(label) == shape.public["holder"] else peer
+    labels_owner = label_owner(shape, name, peer)
     weights = (
         "the weight of each bucket of its own features, to three decimals, "
         f"with 0 for a bucket of fewer than {options.min_bucket} rows"
@@ -51,30 +49,17 @@ def disclosures(options: ScorecardOptions, shape: Shape, name: str, peer: str) -
     shown = [
         MASKED,
         Disclosure("weight", options.qualified(weights)),
-        Disclosure("intercept", options.qualified("the intercept"), label_owner),
+        Disclosure("intercept", options.qualified("the intercept"), labels_owner),
     ]
     if options.holdout:
         quality = options.qualified("AUC and KS on the held-out rows, to three decimals")
-        shown.append(Disclosure("quality", quality, label_owner))
+        shown.append(Disclosure("quality", quality, labels_owner))
     if not options.exact:
         shown.append(Disclosure("noisy weights", "whether noise blurs the weights, for lack of matches"))
     if options.holdout and not options.exact:
         blurred = "whether the held-out rows are so few that noise blurs AUC and KS"
-        shown.append(Disclosure("noisy quality", blurred, label_owner))
+        shown.append(Disclosure("noisy quality", blurred, labels_owner))
     return shown
-
-
-def traffic(options: ScorecardOptions, shape: Shape, peer_shape: Shape) -> int:
-    size, features = BucketFacts.model_validate(shape.public).size, len(shape.columns)
-    held_out = int(shape.rows * options.holdout)
-    passes = rows_by_pass(shape.rows - held_out, options.exact)
-    a_row = features * (3.3 * size + 14) + 450
-    return int(
-        sum(passes) * a_row
-        + (passes[0] * (size + 40) + len(passes) * size * 4000) * features
-        + held_out * (7 * features * size + 500)
-        + 18e6
-    )
 
 
 JOB = Job(
@@ -83,8 +68,8 @@ JOB = Job(
     options=ScorecardOptions,
     prepare=deferred(f"{__name__}.run", "prepare"),
     disclosures=disclosures,
-    traffic=traffic,
-    run=deferred(f"{__name__}.run", "run_training"),
+    run=deferred(f"{__name__}.run", "train"),
+    write=deferred(f"{__name__}.run", "write"),
     sample=deferred("mpcnode.jobs.credit.sample", "training_sample"),
     tables={"scorecard.csv": (str, int, float)},
     spending=spending,

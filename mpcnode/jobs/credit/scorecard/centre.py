@@ -15,7 +15,7 @@ from mpcnode.compute.convert import addends, mask_ints, to_ints, widen
 from mpcnode.compute.fixed import divide
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits, Ints
-from mpcnode.jobs.credit.figures import Addends
+from mpcnode.shared.label_counts import Addends
 
 
 def centre(party: Party, weights: Ints, width: int, counts: Ints, is_large: Flags, fewest: int) -> Ints:

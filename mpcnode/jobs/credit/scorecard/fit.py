@@ -26,8 +26,7 @@ from mpcnode.compute.convert import addends, is_zero, to_bits, to_ints, widen
 from mpcnode.compute.fixed import CHANCE_FRACTION, divide, negate_if, saturate, sigmoid, sigmoid_slope
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits, Ints
-from mpcnode.jobs.credit.counts import Counts
-from mpcnode.jobs.credit.figures import Addends, log_odds
+from mpcnode.jobs.credit.figures import log_odds
 from mpcnode.jobs.credit.scorecard import rows_by_pass
 from mpcnode.jobs.credit.scorecard.centre import centre
 from mpcnode.jobs.credit.scorecard.penalty import Penalty, Strengths
@@ -41,10 +40,10 @@ from mpcnode.jobs.credit.scorecard.search import (
     WORD,
     Search,
 )
-from mpcnode.jobs.credit.shares import SharedRows
 from mpcnode.noise.gaussian import largest_sample
 from mpcnode.protocols.buckets import Lookup, Tally, slabs
 from mpcnode.protocols.multiply import Factor
+from mpcnode.shared.label_counts import Addends, Counts, SharedRows
 
 MAX_FEATURES, MAX_ROWS = 300, 10_000_000  # so that the curvature fits a word
 
@@ -131,6 +130,12 @@ def fit(party: Party, rows: SharedRows, counts: Counts, ranked: int, min_bucket:
     return Fitted(
         centred.narrow(rings.score + 1), base.narrow(rings.score + 1)
     )  # centring can double a weight
+
+
+def fit_bytes(rows: int, features: int, size: int, is_exact: bool) -> float:
+    passes = rows_by_pass(rows, is_exact)
+    a_row = features * (3.3 * size + 14) + 450
+    return sum(passes) * a_row + (rows * (size + 40) + len(passes) * size * 4000) * features + 14e6
 
 
 def _widened(party: Party, counts: Ints) -> Ints:

@@ -9,8 +9,8 @@ from mpcnode.arrays import Array
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Ints
 from mpcnode.jobs.credit.scorecard.fit import SLAB_ENTRIES
-from mpcnode.jobs.credit.shares import SharedRows
 from mpcnode.protocols.buckets import Lookup, slabs
+from mpcnode.shared.label_counts import SharedRows
 
 
 def is_held_out(rows: int, fraction: float) -> Array:

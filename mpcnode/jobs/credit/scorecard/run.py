@@ -1,7 +1,7 @@
 """Train, show each owner its weights, and write the half of the model that it can apply."""
 
-from pathlib import Path
-from typing import Any, NamedTuple
+import math
+from typing import Any
 
 import polars as pl
 from pydantic import ValidationError
@@ -10,25 +10,23 @@ from mpcnode.arrays import Array
 from mpcnode.compute.circuits import evaluate
 from mpcnode.compute.convert import addends, to_bits
 from mpcnode.compute.fixed import to_decimal
-from mpcnode.compute.opening import open_bits
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits
 from mpcnode.errors import InputError, ProtocolError
 from mpcnode.jobs.bucketize.edges import Categories, Edges
-from mpcnode.jobs.credit import column_of, owner_of, shares
-from mpcnode.jobs.credit.counts import Counts, count_labels, is_at_least
-from mpcnode.jobs.credit.figures import Addends, open_decimals
+from mpcnode.jobs.credit import BucketShape, column_of, shares
 from mpcnode.jobs.credit.model import VERSION, Model, write_model
 from mpcnode.jobs.credit.quality import auc_and_ks, count_bands
-from mpcnode.jobs.credit.results import DIGITS, bucket_charts, common_findings, open_to_owners, own_table
+from mpcnode.jobs.credit.results import DIGITS, bucket_charts, common_findings, decimals, own_table
 from mpcnode.jobs.credit.scorecard import ScorecardOptions
-from mpcnode.jobs.credit.scorecard.fit import MAX_FEATURES, MAX_ROWS, fit
+from mpcnode.jobs.credit.scorecard.fit import MAX_FEATURES, MAX_ROWS, fit, fit_bytes
 from mpcnode.jobs.credit.scorecard.holdout import is_held_out, score_rows
 from mpcnode.jobs.credit.scorecard.search import WEIGHT_FRACTION
-from mpcnode.jobs.credit.shares import BucketFile, check_pair
+from mpcnode.jobs.credit.shares import BucketFile, open_table
 from mpcnode.jobs.run_noise import noise_of
-from mpcnode.jobs.spec import Prepared, Run, Source
-from mpcnode.noise.release import Noise
+from mpcnode.jobs.spec import Outcome, Prepared, Run, Source
+from mpcnode.shared.label_counts import Addends, Counts, count_labels, is_at_least
+from mpcnode.shared.labelled import release_bits
 from mpcnode.tables.writer import write_csv
 
 # The rows of the rarer class, in units of σ, below which noise costs or blurs about 0.01 of AUC.
@@ -44,16 +42,6 @@ _NOISY_QUALITY = (
 )
 
 
-class Opened(NamedTuple):
-    """What one side is shown."""
-
-    weights: Array
-    intercept: Array | None
-    quality: Array | None  # AUC and KS
-    weights_are_noisy: bool
-    quality_is_noisy: bool
-
-
 def prepare(source: Source, options: ScorecardOptions) -> Prepared[BucketFile]:
     prepared = shares.prepare("train-scorecard", source, options)
     file = prepared.data
@@ -67,11 +55,11 @@ def prepare(source: Source, options: ScorecardOptions) -> Prepared[BucketFile]:
             f"A scorecard takes at most {MAX_ROWS:,} rows, and {file.name} has {len(file.rows):,}. "
             "Run psi-bucketize on a sample."
         )
-    if file.edges is None:
+    if file.edges is None and file.own_features:
         prepared.notices.append(
             f"{file.name} was made without --reveal-edges, so there will be no model.json for the job score."
         )
-    elif _shows_no_match(file.edges):
+    elif file.edges and _shows_no_match(file.edges):
         raise InputError(
             f"The edges in {file.name} show that no id matched, or that no matched row has a value. Check "
             "that both sides write their ids in one format (case, leading zeros, prefixes; see --id-as), "
@@ -85,79 +73,82 @@ def _shows_no_match(edges: Edges) -> bool:
     return bool(ranked) and all(edge is None for feature in ranked for edge in feature.edges)
 
 
-def run_training(run: Run[ScorecardOptions], file: BucketFile) -> dict[str, Any]:
-    check_pair(run, file)
-    noise = noise_of(run, file.noise_key)
-    opened = train(run, file, noise)
-    notices = [_NOISY_WEIGHTS] * opened.weights_are_noisy + [_NOISY_QUALITY] * opened.quality_is_noisy
-    return common_findings(run, file, noise, notices) | write_results(run.out, run.id, file, opened)
-
-
-def train(run: Run[ScorecardOptions], file: BucketFile, noise: Noise) -> Opened:
-    party, options, label_owner = run.party, run.options, run.index_of(owner_of(file.label))
-    is_test = is_held_out(len(file.rows), options.holdout)
+def train(run: Run[ScorecardOptions], file: BucketFile | None) -> None:
+    options, session, party, table = run.options, run.session, run.party, open_table(run, file)
+    tested = int(table.rows * options.holdout)
+    traffic = fit_bytes(table.rows - tested, len(table.features), table.size, options.exact)
+    if not session.begin("Training", traffic + tested * (7 * table.buckets + 500)) or file is None:
+        return
+    noise, is_test = noise_of(run, file.noise_key), is_held_out(len(file.rows), options.holdout)
     training, held_out, ranked = file.rows[~is_test], file.rows[is_test], file.facts.buckets
 
-    party.stage("Counting labels by bucket", 0.0)
     counts = count_labels(party, training, noise, "buckets", with_totals=True)
     fitted = fit(party, training, counts, ranked, options.min_bucket)
     totals = Counts(counts.positives[-1:], counts.sizes[-1:], counts.sigma)
-    weights_are_noisy = _lacks_a_class(party, totals, _ENOUGH_A_BUCKET * ranked, "noisy weights", None)
+    release_bits(session, "noisy weights", _lacks_a_class(party, totals, _ENOUGH_A_BUCKET * ranked))
 
-    quality, quality_is_noisy = None, False
     if options.holdout:
         # A label is counted either above or here, never twice, so each count may spend the whole ε.
         party.stage("Scoring the held-out rows", 0.9)
         scores = score_rows(party, held_out, fitted.weights) - fitted.base
         bands = count_bands(party, scores, WEIGHT_FRACTION, held_out, noise, "score bands")
-        quality = open_decimals(party, auc_and_ks(party, bands), DIGITS, "quality", label_owner)
-        quality_is_noisy = _lacks_a_class(party, bands, _ENOUGH_HELD_OUT, "noisy quality", label_owner)
+        release_bits(session, "quality", auc_and_ks(party, bands))
+        release_bits(session, "noisy quality", _lacks_a_class(party, bands, _ENOUGH_HELD_OUT))
 
-    party.stage("Opening the weights", 0.99)
-    bits = to_bits(party, fitted.weights)
-    weights = open_to_owners(run, file, bits.take(slice(-1)), WEIGHT_FRACTION, "weight")
-    rounded = evaluate(party, to_decimal, bits.take(slice(-1, None)), WEIGHT_FRACTION, DIGITS)
-    intercept = open_decimals(party, rounded, DIGITS, "intercept", label_owner)
-    return Opened(weights, intercept, quality, weights_are_noisy, quality_is_noisy)
+    weights = evaluate(party, to_decimal, to_bits(party, fitted.weights), WEIGHT_FRACTION, DIGITS)
+    table.release_to_owners("weight", weights.take(slice(-1)))
+    release_bits(session, "intercept", weights.take(slice(-1, None)))
 
 
-def write_results(out: Path, run_id: str, file: BucketFile, opened: Opened) -> dict[str, Any]:
-    """Returns further fields for report.json."""
-    card = own_table(file, opened.weights, "weight")
+def write(outcome: Outcome[ScorecardOptions], file: BucketFile) -> dict[str, Any]:
+    results = outcome.results
+    weights = decimals(results, "weight")
+    card = own_table(file, weights, "weight")
     lines, findings = [card], {}
-    if opened.quality is not None:
-        findings["auc"], findings["ks"] = opened.quality.tolist()
-    if opened.intercept is not None:
-        findings["intercept"] = opened.intercept.item()
+    if results.has("quality"):
+        findings["auc"], findings["ks"] = decimals(results, "quality").tolist()
+    if results.has("intercept"):
+        findings["intercept"] = decimals(results, "intercept").item()
         lines.append(pl.DataFrame([("intercept", None, findings["intercept"])], card.schema, orient="row"))
-    write_csv(pl.concat(lines), out / "scorecard.csv")
+    write_csv(pl.concat(lines), outcome.out / "scorecard.csv")
     if file.edges:
-        half = _half(run_id, file, file.edges, opened.weights, findings.get("intercept", 0))
-        write_model(half, out / "model.json")
-    return findings | {"charts": bucket_charts(file, card, "weight", "Weight")}
+        write_model(
+            _part(outcome, file, file.edges, weights, findings.get("intercept", 0)),
+            outcome.out / "model.json",
+        )
+    notices = [
+        notice
+        for key, notice in (("noisy weights", _NOISY_WEIGHTS), ("noisy quality", _NOISY_QUALITY))
+        if results.has(key) and results.values(key)[0]
+    ]
+    sensitivities = {"buckets": math.sqrt(len(file.features) + 1)} | (
+        {"score bands": 1} if outcome.options.holdout else {}
+    )
+    findings["charts"] = bucket_charts(file, card, "weight", "Weight")
+    return common_findings(outcome, file, sensitivities, notices) | findings
 
 
-def _lacks_a_class(party: Party, counts: Counts, sigmas: int, key: str, to: int | None) -> bool:
-    """Whether the noisy total of either class is below so many σ. False where it is not shown."""
+def _lacks_a_class(party: Party, counts: Counts, sigmas: int) -> Bits | None:
+    """Whether the noisy total of either class is below so many σ. None for exact counts."""
     if not counts.sigma:
-        return False
+        return None
     totals = [addends(party, count.sum()) for count in (counts.positives, counts.negatives)]
-    opened = open_bits(party, evaluate(party, _either_below, totals, round(sigmas * counts.sigma)), key, to)
-    return opened is not None and bool(opened[0])
+    return evaluate(party, _either_below, totals, round(sigmas * counts.sigma))
 
 
 def _either_below(totals: list[Addends], fewest: int) -> Bits:
     return ~(is_at_least(totals[0], fewest) & is_at_least(totals[1], fewest))
 
 
-def _half(run_id: str, file: BucketFile, edges: Edges, weights: Array, intercept: float) -> Model:
-    columns = [column_of(file.features[place]) for place in file.places_of(file.holder)]
+def _part(outcome: Outcome[Any], file: BucketFile, edges: Edges, weights: Array, intercept: float) -> Model:
+    columns = [column_of(feature) for feature in file.own_features]
     features = {
         column: edges.features[column].model_dump() | {"weights": own}
         for column, own in zip(columns, weights.reshape(-1, file.rows.size).tolist(), strict=True)
     }
-    half = {"format": VERSION, "run_id": run_id, "party": file.holder, "buckets": edges.buckets}
-    half["source_runs"] = {"psi-bucketize": file.run_id}
+    half = {"format": VERSION, "run_id": outcome.id, "party": outcome.name, "buckets": edges.buckets}
+    half["source_runs"] = {"psi-bucketize": file.facts.source_run}
+    half["owners"] = [name for name, shape in outcome.owners.items() if shape.facts(BucketShape).has_edges]
     try:
         return Model.model_validate(half | {"intercept": intercept, "features": features})
     except ValidationError:

@@ -10,8 +10,8 @@ from mpcnode.compute.convert import addends, to_ints
 from mpcnode.compute.fixed import CHANCE_FRACTION, divide, round_off, saturate
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits, Ints
-from mpcnode.jobs.credit.figures import Addends
 from mpcnode.protocols.multiply import Factor
+from mpcnode.shared.label_counts import Addends
 
 # Places after the point, and widths with the sign.
 GRADIENT_FRACTION = 6

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from mpcnode.jobs.credit import MASKED, BucketFacts, SharedBucketOptions
+from mpcnode.jobs.credit import MASKED, SharedBucketOptions
 from mpcnode.jobs.noise_options import spending
 from mpcnode.jobs.options import ResultTo
 from mpcnode.jobs.spec import Disclosure, Job, Shape, deferred
@@ -28,21 +28,14 @@ def disclosures(options: WoeOptions, shape: Shape, name: str, peer: str) -> list
     return shown
 
 
-def traffic(options: WoeOptions, shape: Shape, peer_shape: Shape) -> int:
-    size, features = BucketFacts.model_validate(shape.public).size, len(shape.columns)
-    cell = size + 0.75 * shape.rows.bit_length() + 3
-    a_bucket = 3000 if options.exact else 14_000
-    return int(6e6 + features * (shape.rows * cell + size * a_bucket))
-
-
 JOB = Job(
     summary="Rank the features of a shared bucket table by information value.",
     example="mpc run woe-iv --name march --input buckets/buckets.shares --out iv",
     options=WoeOptions,
     prepare=deferred(f"{__name__}.run", "prepare"),
     disclosures=disclosures,
-    traffic=traffic,
-    run=deferred(f"{__name__}.run", "run_woe"),
+    run=deferred(f"{__name__}.run", "rate_features"),
+    write=deferred(f"{__name__}.run", "write"),
     sample=deferred("mpcnode.jobs.credit.sample", "woe_sample"),
     tables={"iv.csv": (str, float, float), "woe.csv": (str, int, float)},
     spending=spending,

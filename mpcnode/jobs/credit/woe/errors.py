@@ -16,8 +16,8 @@ from mpcnode.compute.convert import addends, to_ints
 from mpcnode.compute.fixed import divide, saturate
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits
-from mpcnode.jobs.credit.figures import Addends
-from mpcnode.jobs.credit.woe.evidence import Evidence
+from mpcnode.jobs.credit.woe.evidence import Evidence, fraction_for
+from mpcnode.shared.label_counts import Addends
 
 # Places after the point.
 _RATIO_FRACTION = 12  # of σ/p
@@ -27,9 +27,9 @@ _VARIANCE_FRACTION = _BIAS_FRACTION + _PART_FRACTION
 _RING = _VARIANCE_FRACTION + 16
 
 
-def correct_for_noise(party: Party, values: Bits, evidence: Evidence, sigma: float) -> tuple[Bits, Bits]:
+def correct_for_noise(party: Party, values: Bits, evidence: Evidence) -> tuple[Bits, Bits]:
     """The values less their bias, and their errors as `standard_errors` reads them."""
-    size, fraction = evidence.size, evidence.fraction
+    size, fraction, sigma = evidence.size, fraction_for(evidence.size), evidence.sigma
     totals = [total.repeat(size) for total in evidence.totals]
     terms = evaluate(party, _bias_and_variance, evidence.counts, totals, evidence.woe, fraction, sigma)
     sums = to_ints(party, Bits.concatenate(terms), _RING).reshape(2, -1, size).sum(axis=2)

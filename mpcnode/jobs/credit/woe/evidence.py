@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 from mpcnode.compute.circuits import add, evaluate, maximum, subtract
 from mpcnode.compute.convert import addends, to_ints
-from mpcnode.compute.fixed import divide
+from mpcnode.compute.fixed import divide, to_decimal
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits, Ints
-from mpcnode.jobs.credit.counts import Counts
-from mpcnode.jobs.credit.figures import Addends, log_odds
+from mpcnode.jobs.credit.figures import log_odds
 from mpcnode.protocols.multiply import Factor
+from mpcnode.shared.label_counts import Addends, Counts
 
 
 @dataclass(frozen=True)
@@ -24,13 +24,18 @@ class Evidence:
     counts: list[Bits]  # in each bucket
     totals: list[Bits]  # in each feature
     size: int
-    fraction: int  # the places of a WOE or an IV
+    sigma: float  # of the counts' noise
+
+
+def fraction_for(size: int) -> int:
+    """The places of a WOE or an IV."""
+    # A half added to each of many one-class buckets can outweigh a total of 1, and magnify any error.
+    return 15 + size.bit_length()
 
 
 def weigh_evidence(party: Party, counts: Counts, size: int) -> Evidence:
     """Each bucket's log-odds, less those of its whole feature."""
-    # A half added to each of many one-class buckets can outweigh a total of 1, and magnify any error.
-    fraction = 15 + size.bit_length()
+    fraction = fraction_for(size)
     classes, buckets = _classes(party, counts), len(counts.sizes)
     with_totals = Ints.concatenate([classes, classes.reshape(2, -1, size).sum(axis=2)], axis=1)
     results = evaluate(party, _log_odds, [addends(party, with_totals[side]) for side in (0, 1)], fraction)
@@ -38,7 +43,7 @@ def weigh_evidence(party: Party, counts: Counts, size: int) -> Evidence:
     total_odds, *totals = (bits.take(slice(buckets, None)) for bits in results)
     is_one_class = totals[0][0]
     woe = evaluate(party, _against_totals, odds, total_odds.repeat(size), is_one_class.repeat(size))
-    return Evidence(woe, doubled, totals, size, fraction)
+    return Evidence(woe, doubled, totals, size, counts.sigma)
 
 
 def information_values(party: Party, evidence: Evidence) -> Bits:
@@ -49,6 +54,16 @@ def information_values(party: Party, evidence: Evidence) -> Bits:
     products = Factor(party, Bits.concatenate(evidence.counts), signed=False).times(weights)
     sums = [addends(party, products.reshape(2, -1, size)[side].sum(axis=1)) for side in (0, 1)]
     return evaluate(party, _difference_of_means, sums, evidence.totals, woe.width + size.bit_length())
+
+
+def shown_woe(party: Party, evidence: Evidence, counts: Counts, min_bucket: int, digits: int) -> Bits:
+    """As from `to_decimal`, with 0 for small buckets."""
+    is_large = counts.is_large(party, min_bucket)
+    return evaluate(party, _rounded_if, evidence.woe, is_large, fraction_for(evidence.size), digits)
+
+
+def _rounded_if(woe: Bits, is_large: Bits, fraction: int, digits: int) -> Bits:
+    return to_decimal(woe & is_large, fraction, digits)
 
 
 def _classes(party: Party, counts: Counts) -> Ints:

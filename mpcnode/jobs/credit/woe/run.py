@@ -1,89 +1,69 @@
 """Count the labels by bucket, add noise, and open each feature's information value.
 
 Reveals: the information values and the size of their errors, and with --reveal-woe each owner's WOE tables.
-They are rounded inside the circuits, since further digits would help to work out the counts.
 """
 
-import operator
-from pathlib import Path
-from typing import Any, NamedTuple
+import math
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from mpcnode.arrays import Array
-from mpcnode.compute.circuits import evaluate
-from mpcnode.compute.fixed import to_decimal
-from mpcnode.compute.opening import open_bits
 from mpcnode.jobs.credit import shares
-from mpcnode.jobs.credit.counts import count_labels
-from mpcnode.jobs.credit.figures import open_decimals
-from mpcnode.jobs.credit.results import bars, bucket_charts, common_findings, open_to_owners, own_table
-from mpcnode.jobs.credit.shares import BucketFile, check_pair
+from mpcnode.jobs.credit.results import DIGITS, bars, bucket_charts, common_findings, decimals, own_table
+from mpcnode.jobs.credit.shares import BucketFile, open_table
 from mpcnode.jobs.credit.woe import WoeOptions
 from mpcnode.jobs.credit.woe.errors import correct_for_noise, standard_errors
-from mpcnode.jobs.credit.woe.evidence import information_values, weigh_evidence
+from mpcnode.jobs.credit.woe.evidence import fraction_for, information_values, shown_woe, weigh_evidence
 from mpcnode.jobs.run_noise import noise_of
-from mpcnode.jobs.spec import Prepared, Run, Source
-from mpcnode.noise.release import Noise
+from mpcnode.jobs.spec import Outcome, Prepared, Run, Source
+from mpcnode.shared.labelled import release_bits, release_decimals
 from mpcnode.tables.writer import write_csv
 
 _IV_DIGITS = 4
-
-
-class Opened(NamedTuple):
-    """What one side is shown."""
-
-    iv: Array | None
-    errors: Array | None  # for `standard_errors`
-    woe: Array | None
+_FIGURE = "buckets"
 
 
 def prepare(source: Source, options: WoeOptions) -> Prepared[BucketFile]:
     return shares.prepare("woe-iv", source, options)
 
 
-def run_woe(run: Run[WoeOptions], file: BucketFile) -> dict[str, Any]:
-    check_pair(run, file)
-    noise = noise_of(run, file.noise_key)
-    charts, notices = write_results(run.out, file, rate_features(run, file, noise))
-    return common_findings(run, file, noise, notices) | {"charts": charts}
+def rate_features(run: Run[WoeOptions], file: BucketFile | None) -> None:
+    options, table = run.options, open_table(run, file)
+    counts = table.count_labels(noise_of(run, file.noise_key if file else None), _FIGURE)
+    evidence = table.compute("Taking logarithms", 2000, weigh_evidence, counts, table.size)
+    values = table.compute("Adding up the evidence", 1000, information_values, evidence)
 
-
-def rate_features(run: Run[WoeOptions], file: BucketFile, noise: Noise) -> Opened:
-    party, options, to = run.party, run.options, run.index_of(run.options.result_to)
-    party.stage("Counting labels by bucket", 0.0)
-    counts = count_labels(party, file.rows, noise, "buckets")
-
-    party.stage("Taking logarithms", 0.8)
-    evidence = weigh_evidence(party, counts, file.rows.size)
-    values, errors, woe = information_values(party, evidence), None, None
-    if counts.sigma:
-        values, variances = correct_for_noise(party, values, evidence, counts.sigma)
-        errors = open_bits(party, variances, "iv_error", to)
+    if not options.exact:
+        corrected = table.compute("Correcting for the noise", 8000, correct_for_noise, values, evidence)
+        values, variances = corrected or (None, None)
+        release_bits(run.session, "iv_error", variances)
+    release_decimals(run.session, "iv", values, fraction_for(table.size), _IV_DIGITS)
     if options.reveal_woe:
-        shown = evaluate(party, operator.and_, evidence.woe, counts.is_large(party, options.min_bucket))
-        woe = open_to_owners(run, file, shown, evidence.fraction, "woe")
-    rounded = evaluate(party, to_decimal, values, evidence.fraction, _IV_DIGITS)
-    return Opened(open_decimals(party, rounded, _IV_DIGITS, "iv", to), errors, woe)
+        woe = table.compute(
+            "Hiding small buckets", 200, shown_woe, evidence, counts, options.min_bucket, DIGITS
+        )
+        table.release_to_owners("woe", woe)
 
 
-def write_results(out: Path, file: BucketFile, opened: Opened) -> tuple[list[dict[str, Any]], list[str]]:
-    """Returns the charts and the notices."""
-    charts, notices = [], []
-    if opened.iv is not None:
-        errors = np.zeros(len(opened.iv)) if opened.errors is None else standard_errors(opened.errors)
-        errors = np.ceil(errors * 10**_IV_DIGITS) / 10**_IV_DIGITS
-        ranking = pl.DataFrame({"feature": file.features, "iv": opened.iv, "iv_error": errors})
+def write(outcome: Outcome[WoeOptions], file: BucketFile) -> dict[str, Any]:
+    results, charts, notices = outcome.results, [], []
+    if results.has("iv"):
+        values = decimals(results, "iv", _IV_DIGITS)
+        errors = standard_errors(results.values("iv_error")) if results.has("iv_error") else values * 0
+        errors = np.ceil(abs(errors) * 10**_IV_DIGITS) / 10**_IV_DIGITS
+        ranking = pl.DataFrame({"feature": file.features, "iv": values, "iv_error": errors})
         ranking = ranking.sort("iv", descending=True, maintain_order=True)
-        write_csv(ranking, out / "iv.csv", foreign=["feature"])
-        charts.append(bars("Information value", ranking["feature"].to_list(), ranking["iv"].to_list()))
+        write_csv(ranking, outcome.out / "iv.csv", foreign=["feature"])
+        chart = bars("Information value", ranking["feature"].to_list(), ranking["iv"].to_list())
+        charts.append(chart | ({} if outcome.options.exact else {"errors": ranking["iv_error"].to_list()}))
         notices = _noise_notices(ranking)
-    if opened.woe is not None:
-        table = own_table(file, opened.woe, "woe")
-        write_csv(table, out / "woe.csv")
+    if results.has("woe"):
+        table = own_table(file, decimals(results, "woe"), "woe")
+        write_csv(table, outcome.out / "woe.csv")
         charts += bucket_charts(file, table, "woe", "Weight of evidence")
-    return charts, notices
+    sensitivities = {_FIGURE: math.sqrt(len(file.features))}
+    return common_findings(outcome, file, sensitivities, notices) | {"charts": charts}
 
 
 def _noise_notices(ranking: pl.DataFrame) -> list[str]:

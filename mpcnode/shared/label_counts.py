@@ -8,23 +8,45 @@ Reveals: the shape. Cost: a `Tally` with one sum, and two samples a bucket.
 
 import math
 import operator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 
 import numpy as np
 
+from mpcnode.arrays import Array, Flags
 from mpcnode.compute.circuits import add, evaluate, less_than
 from mpcnode.compute.convert import addends, widen
 from mpcnode.compute.lanes import run_lanes
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits, Ints
-from mpcnode.jobs.credit.figures import Addends
-from mpcnode.jobs.credit.shares import SharedRows
 from mpcnode.noise.release import Noise
 from mpcnode.protocols.buckets import Tally, slabs
 
 _SLAB_ENTRIES = 6_000_000
 _SIGMAS_OF_A_BUCKET = 3  # noise takes one empty bucket in 700 past this
+
+Addends = tuple[Bits, Bits]  # from `convert.addends`
+
+
+@dataclass(frozen=True)
+class SharedRows:
+    """This party's XOR shares. A row that is not a member is all zero."""
+
+    member: Flags
+    label: Flags
+    buckets: Array  # (features, rows)
+    size: int  # the buckets of a feature
+
+    def __len__(self) -> int:
+        return len(self.member)
+
+    def __getitem__(self, rows: slice | Array) -> "SharedRows":
+        return replace(self, member=self.member[rows], label=self.label[rows], buckets=self.buckets[:, rows])
+
+    @property
+    def entries(self) -> int:
+        """The buckets of all features."""
+        return len(self.buckets) * self.size
 
 
 @dataclass(frozen=True)
@@ -59,6 +81,11 @@ def count_labels(
         values = Ints.concatenate([values, exact[:, :1].sum(axis=2)], axis=1)
     noisy = noise.add(party, figure, values, sensitivity)
     return Counts(noisy[0], noisy[1], noise.sigma(sensitivity))
+
+
+def count_labels_bytes(rows: int, features: int, size: int, noise: Noise) -> float:
+    a_cell = size + 0.75 * rows.bit_length() + 3
+    return features * (rows * a_cell + size * (3000 if noise.multiplier else 0))
 
 
 def is_at_least(count: Addends, fewest: int) -> Bits:

@@ -57,16 +57,16 @@ class Origin(BaseModel):
 class BucketShape(BucketFacts, Origin):
     """What the others are told of a party's buckets.shares."""
 
-    nodes: _Parties
-    contributors: _Parties
-    has_edges: bool
-    fingerprint: str | None
+    nodes: _Parties = ()
+    contributors: _Parties = ()
+    has_edges: bool = False
+    fingerprint: str | None = None
 
 
 class ModelShape(Origin):
     """What the others are told of a party's part of a model."""
 
-    owners: _Parties  # none for a model of 0.2.0, which has two
+    owners: _Parties = ()  # none for a model of 0.2.0, which has two
 
 
 def label_owner(shape: Shape, name: str, peer: str) -> str:

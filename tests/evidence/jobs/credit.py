@@ -17,9 +17,16 @@ SEEDERS = {"release.add": "this party's bits of the noise, under a secret key of
 OPENERS = {
     "buckets.__init__": ["masked values"],
     "buckets.sums": ["masked values"],
-    "run.rate_features": ["iv_error"],
-    "run._lacks_a_class": ["noisy weights", "noisy quality"],
-    "figures.open_decimals": ["iv", "woe", "weight", "intercept", "quality"],
+    "session.release": [
+        "iv",
+        "iv_error",
+        "woe",
+        "weight",
+        "intercept",
+        "quality",
+        "noisy weights",
+        "noisy quality",
+    ],
 }
 
 

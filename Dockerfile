@@ -10,7 +10,7 @@ COPY --from=build /opt/mpcnode /opt/mpcnode
 COPY configs /configs
 # A new named volume takes its owner from the folder that it is mounted on.
 RUN useradd --create-home --uid 10001 mpc \
-    && install -d -o mpc -g mpc -m 700 /data /data/bank /data/shop
+    && install -d -o mpc -g mpc -m 700 /data /data/bank /data/shop /data/telco
 USER 10001
 ENV PATH=/opt/mpcnode/bin:$PATH MPCNODE_HOME=/data
 WORKDIR /data

@@ -1,7 +1,7 @@
-# Two parties on one machine, to try things out. docs/docker.md explains it.
+# Two nodes and a contributor on one machine, to try things out. docs/docker.md explains it.
 #
 #   docker compose up --build --wait bank shop
-#   docker compose exec shop mpc run psi-bucketize --peer-dataset customers --input orders.csv --id id --features all --out result
+#   docker compose exec shop mpc run psi-bucketize --peer bank --peer-dataset customers --input orders.csv --id id --features all --out result
 
 x-container: &container
   build: .
@@ -18,7 +18,7 @@ x-node: &node
   stop_grace_period: 11m  # longer than drain_seconds
 
 services:
-  # Makes both homes and exchanges their cards. Real partners each make their own.
+  # Makes the homes and exchanges their cards. Real partners each make their own.
   setup:
     <<: *container
     command: [sh, /configs/setup.sh]
@@ -26,7 +26,7 @@ services:
     network_mode: none
     healthcheck:
       disable: true
-    volumes: ["bank:/data/bank", "shop:/data/shop"]
+    volumes: ["bank:/data/bank", "shop:/data/shop", "telco:/data/telco"]
 
   bank:
     <<: *node
@@ -40,6 +40,18 @@ services:
     working_dir: /data/shop
     volumes: ["shop:/data/shop"]
 
+  # A contributor serves nothing. It runs only on request: docker compose run --rm telco
+  telco:
+    <<: *container
+    profiles: [contributor]
+    command: [mpc, run, psi, --name, march, --parties, "bank,shop,telco", --input, calls.csv, --id, id, --detach]
+    environment: {MPCNODE_HOME: /data/telco}
+    working_dir: /data/telco
+    healthcheck:
+      disable: true
+    volumes: ["telco:/data/telco"]
+
 volumes:
   bank:
   shop:
+  telco:

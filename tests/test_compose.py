@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import yaml
 
 import mpcnode
-from tests.support.commands import environment, read_until, run, start
+from tests.support.commands import environment, finish, read_until, run, start
 from tests.support.nodes import ROOT, free_address
 
 
@@ -43,9 +43,17 @@ def test_the_documented_run_works(tmp_path):
         health_check = re.search(r"HEALTHCHECK .* CMD (.*)", (ROOT / "Dockerfile").read_text())[1]
         run(*yaml.safe_load(health_check), **inside("bank"))
         run(*shlex.split(documented), **inside("shop"))
+        run(*services["telco"]["command"], **inside("telco"))
+        page = (ROOT / "docs" / "docker.md").read_text()
+        sides = re.findall(r"docker compose exec (\w+) (mpc run psi .*)", page)
+        for side in [start(*shlex.split(command), **inside(name)) for name, command in sides]:
+            finish(side)
+        run(*shlex.split(re.search(r"--rm telco (mpc fetch .*)", page)[1]), **inside("telco"))
         for node in nodes:
             node.terminate()
         assert [node.wait(60) for node in nodes] == [0, 0]
 
     (kept,) = (tmp_path / "data/bank/results").iterdir()
     assert len(mpcnode.reveal(kept, tmp_path / "data/shop/result")) > 0
+    common = [(tmp_path / f"data/{name}/common/intersection.csv").read_text() for name in ("bank", "telco")]
+    assert common[0].count("\n") == common[1].count("\n") == 501

@@ -35,7 +35,9 @@ def explain(error: BaseException) -> str:
         case MpcError():
             return str(error)
         case click.Abort() | KeyboardInterrupt():
-            return "Interrupted. Any job under way is cancelled, and no part of its result is kept."
+            notes = getattr(error.__cause__ or error, "__notes__", None)
+            cancelled = "Any job under way is cancelled, and no part of its result is kept."
+            return f"Interrupted. {notes[0] if notes else cancelled}"
         case OSError(errno=errno.ENOSPC | errno.EDQUOT):
             return "The disk is full. Free some space, and run the command again."
         case OSError(strerror=str(cause)):

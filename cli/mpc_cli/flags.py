@@ -1,7 +1,8 @@
 """Command-line flags, derived from a job's options."""
 
+import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from types import UnionType
@@ -10,7 +11,9 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 import click
 from pydantic.fields import FieldInfo
 
-from mpcnode.client.request import JobRequest, step_files
+from mpcnode.client.request import JobRequest, user_path
+from mpcnode.client.trial_requests import step_files
+from mpcnode.errors import InputError
 from mpcnode.jobs.options import FileOption, JobOptions, Own, PartyName, flag
 from mpcnode.jobs.registry import load_job
 from mpcnode.jobs.spec import Step
@@ -38,16 +41,47 @@ def given(values: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def command_for_peer(request: JobRequest, name: str, this_party: str) -> str:
-    """What the peer has to type to join, with capitals for what only it can know."""
+def party_files(typed: Sequence[str]) -> dict[str, Path]:
+    """From each `--party NAME=FILE`."""
+    files = {}
+    for name, _, path in (text.partition("=") for text in typed):
+        if not path or name in files:
+            raise InputError("Give each contributor once, as in --party c=c.csv.")
+        files[name] = user_path(path)
+    return files
+
+
+def party_values(kind: type[JobOptions], typed: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """From each `--party-option NAME.OPTION=VALUE`. Repeating one is like repeating its flag."""
+    lists: dict[tuple[str, str], list[str]] = {}
+    for text in typed:
+        if not (match := re.fullmatch(r"([^.=]+)\.([^=]+)=(.*)", text, re.DOTALL)):
+            raise InputError(f"--party-option {text!r} is not like c.features=age,income.")
+        lists.setdefault((match[1], match[2].replace("-", "_")), []).append(match[3])
+    values: dict[str, dict[str, Any]] = {}
+    for (party, name), items in lists.items():
+        info = kind.model_fields.get(name, FieldInfo())
+        if len(items) > 1 and not (_repeats(info) or _takes_commas(info)):
+            raise InputError(
+                f"--party-option {party}.{name} takes one value, and is given {len(items)} times."
+            )
+        values.setdefault(party, {})[name] = items if _repeats(info) else ",".join(items)
+    return values
+
+
+def command_for_peer(request: JobRequest, name: str, this_party: str, parties: Sequence[str] = ()) -> str:
+    """What another party has to type to join, with capitals for what only it can know."""
     kind, values = type(request.options()), request.values
-    words = ["mpc", "run", request.job, "--name", name, "--peer", this_party]
+    words = ["mpc", "run", request.job, "--name", name]
+    words += ["--parties", ",".join(parties)] if parties else ["--peer", this_party]
     words += ["--input", "FILE", "--out", "FOLDER"]
     own = kind.marked(Own)
     for field, info in kind.model_fields.items():
         if field in own and not (own[field].explicit or info.is_required()):
             continue
-        if field in own and (own[field].first_only or field in kind.marked(FileOption)):
+        if field in own and (
+            own[field].first_only or field in kind.marked(FileOption) or field not in values
+        ):
             words += [flag(field), field.upper()]
         elif field in values:
             words += _words(field, info, values[field])
@@ -80,10 +114,14 @@ def _option(name: str, info: FieldInfo, help_text: str) -> click.Option:
         switch = f"{flag(name)}/{flag('no_' + name)}" if info.default is True else flag(name)
         return click.Option([switch, name], is_flag=True, default=None, help=help_text)
     option = partial(click.Option, [flag(name), name], metavar=_metavar(info, types), help=help_text)
-    if any(get_origin(kind) is tuple for kind in types):
+    if _takes_commas(info):
         # `--id x --id y` is `--id x,y`. Keeping the last alone would match on part of the key.
         return option(multiple=True, callback=lambda _, __, parts: ",".join(parts) if parts else None)
     return option(multiple=_repeats(info))
+
+
+def _takes_commas(info: FieldInfo) -> bool:
+    return any(get_origin(kind) is tuple for kind in _alternatives(info.annotation))
 
 
 def _repeats(info: FieldInfo) -> bool:

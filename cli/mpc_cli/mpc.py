@@ -11,6 +11,7 @@ from mpc_cli.common import PATH, SETTINGS, Group, force_flag, home_flag, json_fl
 from mpc_cli.display import aligned, show, show_json, show_section, tell
 from mpc_cli.failures import run_command
 from mpcnode.errors import InputError, PeerLostError
+from mpcnode.node.home.access import find_home
 from mpcnode.tables.spill import forbid_spilling
 from mpcnode.version import VERSION
 
@@ -47,9 +48,16 @@ mpc.add_command(click.Group("run", help="Run this side of a job, or try both sid
 
 @mpc.command()
 @click.argument("job", default="psi-bucketize")
-@click.option("--out", type=PATH, metavar="FOLDER", help="Keep the results, in OUT/a and OUT/b.")
+@click.option("--out", type=PATH, metavar="FOLDER", help="Keep the results, in OUT/a, OUT/b and so on.")
+@click.option(
+    "--parties",
+    type=click.IntRange(2, 8),
+    default=2,
+    metavar="N",
+    help="With 3 or more, c and so on contribute.",
+)
 @force_flag
-def demo(job: str, out: Path | None, force: bool) -> None:
+def demo(job: str, out: Path | None, parties: int, force: bool) -> None:
     """Try a job on generated tables, between two nodes on this machine.
 
     JOB is psi-bucketize unless you name another; `mpc run --help` lists them.
@@ -59,7 +67,7 @@ def demo(job: str, out: Path | None, force: bool) -> None:
     from mpcnode.client.demo import run_demo
 
     with RunDisplay() as display:
-        shown = run_demo(job, out, force, display)
+        shown = run_demo(job, out, force, display, parties)
     for report, table in zip(shown.reports, shown.tables, strict=True):
         head = aligned([table.columns, *table.head(3).rows()])
         show_section(f"{report['party']} holds {len(table):,} generated rows, such as", head)
@@ -110,8 +118,9 @@ def reveal(first: Path, second: Path, out: Path, force: bool) -> None:
 @json_flag
 def jobs(home: Path | None, limit: int, as_json: bool) -> None:
     """List this node's jobs, newest first."""
-    with _control(home) as control:
-        records = control.jobs(limit=limit)
+    from mpcnode.client import party
+
+    records = party.jobs(find_home(home), "", limit)
     if as_json:
         show_json([_as_dict(record) for record in records])
     elif records:
@@ -146,9 +155,10 @@ def status(job: str | None, home: Path | None, as_json: bool) -> None:
 @home_flag
 @json_flag
 def cancel(job: str, home: Path | None, as_json: bool) -> None:
-    """Stop a JOB (its id or name) on both sides."""
-    with _control(home) as control:
-        records = control.cancel(job)
+    """Stop a JOB (its id or name) on both sides, or withdraw an upload."""
+    from mpcnode.client import party
+
+    records = party.cancel(find_home(home), job)
     if not records:
         raise InputError(f"No job {job!r} is under way on this node. See `mpc jobs`.")
     if as_json:
@@ -161,13 +171,25 @@ def cancel(job: str, home: Path | None, as_json: bool) -> None:
 @click.argument("job")
 @home_flag
 @click.option("--out", type=PATH, metavar="FOLDER", required=True, help="A new or empty folder.")
+@click.option(
+    "--wait",
+    type=click.FloatRange(min=0),
+    metavar="SECONDS",
+    help="How long a contributor waits for the job to start.  [default: an hour]",
+)
 @force_flag
-def fetch(job: str, home: Path | None, out: Path, force: bool) -> None:
-    """Copy the result of a JOB that a peer ran against an offer, or that could not be written."""
-    from mpc_cli.reports import show_result
+def fetch(job: str, home: Path | None, out: Path, wait: float | None, force: bool) -> None:
+    """Get the result of a JOB that you did not wait for.
 
-    with _control(home) as control:
-        show_result(control.fetch(job, out, force), out)
+    You contributed to it, a peer ran it against an offer, or its result could not be written.
+    """
+    from mpc_cli.progress import RunDisplay
+    from mpc_cli.reports import show_result
+    from mpcnode.client import party
+
+    with RunDisplay() as display:
+        report = party.fetch(find_home(home), job, out, force, wait, display)
+    show_result(report, out)
 
 
 @mpc.command()
@@ -204,7 +226,6 @@ def peers(home: Path | None, check: bool, as_json: bool) -> None:
 
 def _control(home: Path | None) -> "NodeConnection":
     from mpcnode.client.control import NodeConnection
-    from mpcnode.node.home.access import find_home
 
     return NodeConnection(find_home(home))
 

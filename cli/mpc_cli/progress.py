@@ -31,14 +31,16 @@ class RunDisplay(Watcher):
         else:
             self._bar.console.out(printable(text), highlight=False)
 
-    def waiting(self, this_party: str, peer: str) -> None:
+    def waiting(self, this_party: str, awaited: str) -> None:
         if self._peer_command:
-            self.notice(f"Waiting for {peer}. They have to run this, with their own file and column names:")
+            self.notice(
+                f"Waiting for {awaited}. They have to run this, with their own file and column names:"
+            )
             self.notice(f"  {self._peer_command(this_party)}")
         else:
-            self.notice(f"Waiting for {peer}.")
+            self.notice(f"Waiting for {awaited}.")
         if self._bar is not None:
-            self.stage(f"Waiting for {peer}", 0)
+            self.stage(f"Waiting for {awaited}", 0)
 
     def stage(self, name: str, done: float) -> None:
         if self._bar is not None:

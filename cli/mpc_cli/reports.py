@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mpc_cli.display import show, show_section, size
+from mpc_cli.display import aligned, show, show_section, size
 from mpcnode.jobs.options import flag
 
 if TYPE_CHECKING:
@@ -34,6 +34,8 @@ def show_preview(preview: "Preview") -> None:
         f"Dry run of {preview.job} (mpcnode {preview.version}, {preview.checked_at}). Nothing was sent.",
         f"Purpose: {preview.purpose}",
     )
+    if len(preview.roles) > 2:
+        show_section("The parties", [f"{party} {role}" for party, role in preview.roles.items()])
     for party, lines in preview.inputs.items():
         show_section(f"The input of {party}", lines)
     options = {name: value for name, value in preview.options.items() if value is not None}
@@ -46,6 +48,11 @@ def show_preview(preview: "Preview") -> None:
     if preview.warnings:
         show_section("Warning", preview.warnings)
     show_section("Security model", preview.security_model)
-    show_section("Expected traffic", [f"About {size(preview.expected_bytes)}, both directions together."])
+    if preview.steps:
+        show_section("The plan", aligned([(name, size(count)) for name, count in preview.steps]))
+    traffic = [f"About {size(preview.expected_bytes)}, both directions together."] if preview.steps else []
+    traffic += [f"The upload of {party}: {size(count)}." for party, count in preview.upload_bytes.items()]
+    if traffic:
+        show_section("Expected traffic", traffic)
     if preview.assumptions:
         show_section("Assumptions", preview.assumptions)

@@ -9,11 +9,12 @@ from typing import Any
 import click
 
 from mpc_cli.common import PATH, Command, force_flag, home_flag, json_flag
-from mpc_cli.display import show_json
-from mpc_cli.flags import command_for_peer, given, job_flags, twin_flags
+from mpc_cli.display import show, show_json
+from mpc_cli.flags import command_for_peer, given, job_flags, party_files, party_values, twin_flags
 from mpc_cli.progress import RunDisplay
 from mpc_cli.reports import show_cost, show_preview, show_result
-from mpcnode.client.request import Arrangement, JobRequest, trial_requests
+from mpcnode.client.request import Arrangement, JobRequest, party_names
+from mpcnode.client.trial_requests import trial_requests
 from mpcnode.errors import InputError
 from mpcnode.jobs.options import flag
 from mpcnode.jobs.registry import JOBS, load_job
@@ -23,7 +24,11 @@ from mpcnode.node.policy.consent import check_explicit
 
 _SHARED_FLAGS = [
     click.option(
-        "--input", "input_path", type=PATH, metavar="FILE", required=True, help="This side's input."
+        "--input",
+        "input_path",
+        type=PATH,
+        metavar="FILE",
+        help="This side's input. With contributors, a computing party may have none.",
     ),
     click.option("--out", type=PATH, metavar="FOLDER", help="A new or empty folder for the result."),
     click.option("--name", metavar="NAME", help="Wait for the peer to submit the same job under this name."),
@@ -33,6 +38,28 @@ _SHARED_FLAGS = [
         type=PATH,
         metavar="FILE",
         help="Try it on this machine, as parties a and b. Results go to OUT/a and OUT/b.",
+    ),
+    click.option(
+        "--party",
+        "contributors",
+        multiple=True,
+        metavar="NAME=FILE",
+        help="In a trial, a contributor and its input. Results go to OUT/NAME. May be repeated.",
+    ),
+    click.option(
+        "--party-option",
+        "party_options",
+        multiple=True,
+        metavar="NAME.OPTION=VALUE",
+        help="In a trial, a contributor's own option, as in c.features=age,income. May be repeated.",
+    ),
+    click.option(
+        "--parties",
+        metavar="A,B,C…",
+        help="With --name, every party. The first two compute; the others upload sealed shares to them.",
+    ),
+    click.option(
+        "--detach", is_flag=True, help="As a contributor, leave after the upload; `mpc fetch` later."
     ),
     home_flag,
     click.option("--peer", metavar="NAME", help="The partner, if several are trusted."),
@@ -102,11 +129,15 @@ def _run(
     job: str,
     /,
     *,
-    input_path: Path,
+    input_path: Path | None,
     out: Path | None,
     name: str | None,
     peer_dataset: str | None,
     peer_input: Path | None,
+    contributors: tuple[str, ...],
+    party_options: tuple[str, ...],
+    parties: str | None,
+    detach: bool,
     home: Path | None,
     peer: str | None,
     wait: float | None,
@@ -117,43 +148,50 @@ def _run(
     as_json: bool,
     **typed: Any,
 ) -> None:
-    values = given(typed)
-    ways = sum(bool(way) for way in (name, peer_dataset, peer_input))
+    kind, names = load_job(job).options, party_names(parties)
+    values = kind.with_files_read(given(typed))
+    is_trial = bool(peer_input or contributors)
+    ways = sum(bool(way) for way in (name, peer_dataset, is_trial))
+    if not (input_path or names or contributors):
+        raise click.UsageError("Missing option '--input'.")
     if ways > 1 or not (ways or dry_run):
         raise InputError(
             "Give one of --name (the peer submits the job too), --peer-dataset (the peer offers its data) "
             "and --peer-input (a trial on this machine)."
         )
-    twins = sorted(values.keys() - load_job(job).options.model_fields.keys())
-    if twins and not peer_input:
+    if is_trial and (names or detach):
+        raise InputError("--parties and --detach are for real partners. A trial takes --party NAME=FILE.")
+    twins = sorted(values.keys() - kind.model_fields.keys()) + ["party_option"] * bool(party_options)
+    if twins and not is_trial:
         raise InputError(f"{flag(twins[0])} needs --peer-input. A real peer chooses its own columns.")
-    trial = trial_requests(job, input_path, peer_input, values) if peer_input else None
+    own = party_values(kind, party_options)
+    trial = (
+        trial_requests(job, input_path, peer_input, values, party_files(contributors), own)
+        if is_trial
+        else None
+    )
     request = JobRequest(job, input_path, values)
-    if name or peer_dataset:
+    if input_path and (name or peer_dataset):
         check_explicit(request.options())
 
     if dry_run:
         from mpcnode.client.preview import preview_on_node, preview_trial
 
-        preview = preview_trial(trial) if trial else preview_on_node(home, request, peer)
+        preview = preview_trial(trial) if trial else preview_on_node(home, request, peer, names)
         show_json(asdict(preview)) if as_json else show_preview(preview)
+    elif detach:
+        _upload(find_home(home), request, Arrangement(name, peer_dataset, peer, parties=names), as_json)
     elif out is None:
         raise InputError("Give --out, a new or empty folder for the result.")
     elif trial:
         _run_trial(trial, out, force, executor, lanes, as_json)
     else:
-        _run_on_node(
-            find_home(home),
-            request,
-            Arrangement(name, peer_dataset, peer, wait, executor, lanes),
-            out,
-            force,
-            as_json,
-        )
+        arrangement = Arrangement(name, peer_dataset, peer, wait, executor, lanes, names)
+        _run_with_partners(find_home(home), request, arrangement, out, force, as_json)
 
 
 def _run_trial(
-    requests: tuple[JobRequest, JobRequest],
+    requests: Sequence[JobRequest],
     out: Path,
     force: bool,
     executor: str | None,
@@ -172,14 +210,26 @@ def _run_trial(
         show_result(report, out / report["party"])
 
 
-def _run_on_node(
+def _upload(home: Path, request: JobRequest, arrangement: Arrangement, as_json: bool) -> None:
+    from mpcnode.client import party
+
+    with RunDisplay() as display:
+        how_to_fetch = party.upload(home, request, arrangement, display)
+    if as_json:
+        show_json({"job": request.job, "name": arrangement.name, "state": "uploaded"})
+    else:
+        show(f"The upload has arrived. {how_to_fetch}")
+
+
+def _run_with_partners(
     home: Path, request: JobRequest, arrangement: Arrangement, out: Path, force: bool, as_json: bool
 ) -> None:
-    from mpcnode.client.control import run_on_node
+    from mpcnode.client import party
 
-    command = partial(command_for_peer, request, arrangement.name) if arrangement.name else None
+    name, parties = arrangement.name, arrangement.parties
+    command = partial(command_for_peer, request, name, parties=parties) if name else None
     with RunDisplay(command) as display:
-        report = run_on_node(home, request, arrangement, out, force, display)
+        report = party.run(home, request, arrangement, out, force, display)
     if as_json:
         show_json(report)
         return

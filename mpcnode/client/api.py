@@ -11,18 +11,21 @@ import tempfile
 import weakref
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from datetime import date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 import polars as pl
 
-from mpcnode.client.control import NodeConnection, Report, run_on_node
+from mpcnode.client import party
+from mpcnode.client.control import NodeConnection
 from mpcnode.client.folder import REPORT, REPORT_PAGE
 from mpcnode.client.frames import Schema, read_result, to_file, to_polars
 from mpcnode.client.preview import Preview, preview_on_node
-from mpcnode.client.request import Arrangement, Input, JobRequest, Watcher, trial_requests, user_path
+from mpcnode.client.request import Arrangement, Input, JobRequest, Report, Watcher, party_names, user_path
 from mpcnode.client.trial import run_trial
+from mpcnode.client.trial_requests import trial_requests
 from mpcnode.errors import InputError
 from mpcnode.jobs.registry import load_job
 from mpcnode.node.home.access import find_home
@@ -33,7 +36,10 @@ if TYPE_CHECKING:
 
 PathLike: TypeAlias = str | os.PathLike[str]
 TableLike: TypeAlias = "PathLike | pl.DataFrame | pl.LazyFrame | pd.DataFrame"
+Parties: TypeAlias = str | Iterable[str]  # the two that compute, then the contributors
 Executor: TypeAlias = Literal["threads", "ray"]
+
+_COLUMN_TYPES = {kind.__name__: kind for kind in (int, float, bool, date, datetime)}
 
 
 @dataclass(frozen=True)
@@ -57,6 +63,8 @@ class Result:
             )
         file = f"{matching[0]}.csv"
         columns = load_job(self.report["job"]).tables.get(file, (...,))
+        if named := self.report.get("column_types", {}).get(file):
+            columns = tuple(_COLUMN_TYPES.get(kind, str) for kind in named)
         return read_result(self.folder / file, self._input_schema, columns)
 
     def path(self, name: str) -> Path:
@@ -79,11 +87,12 @@ class Client:
     def run(
         self,
         job: str,
-        input: TableLike,
+        input: TableLike | None = None,
         *,
         name: str | None = None,
         peer_dataset: str | None = None,
         peer: str | None = None,
+        parties: Parties | None = None,
         out: PathLike | None = None,
         force: bool = False,
         wait: float | None = None,
@@ -92,31 +101,43 @@ class Client:
         **options: Any,
     ) -> Result:
         """Run this side of a job, under a `name` that the peer submits too or against its `peer_dataset`."""
-        arrangement = Arrangement(name, peer_dataset, peer, wait, executor, lanes)
-        file, schema = _as_input(input)
-        request = JobRequest(job, file, _given(options))
+        arrangement = Arrangement(name, peer_dataset, peer, wait, executor, lanes, party_names(parties))
+        request, schema = _request(job, input, options, arrangement.parties)
         folder, keep_alive = _destination(out)
-        report = run_on_node(self.home, request, arrangement, folder, force, Watcher())
+        report = party.run(self.home, request, arrangement, folder, force, Watcher())
         return Result(folder, report, schema, keep_alive)
 
-    def dry_run(self, job: str, input: TableLike, *, peer: str | None = None, **options: Any) -> Preview:
-        """Check the input and say what each side would learn. Sends nothing, and needs no running node."""
-        return preview_on_node(self._given_home, JobRequest(job, _as_input(input)[0], _given(options)), peer)
+    def upload(self, job: str, input: TableLike, *, name: str, parties: Parties, **options: Any) -> None:
+        """A contributor's `run`, which returns once its upload has arrived. `fetch` gets the result."""
+        arrangement = Arrangement(name, parties=party_names(parties))
+        party.upload(self.home, _request(job, input, options, arrangement.parties)[0], arrangement, Watcher())
 
-    def fetch(self, key: str, *, out: PathLike | None = None, force: bool = False) -> Result:
-        """This side's result of a peer's job against an offer, or one that could not be written."""
+    def dry_run(
+        self,
+        job: str,
+        input: TableLike | None = None,
+        *,
+        peer: str | None = None,
+        parties: Parties | None = None,
+        **options: Any,
+    ) -> Preview:
+        """Check the input and say what each side would learn. Sends nothing, and needs no running node."""
+        names = party_names(parties)
+        return preview_on_node(self._given_home, _request(job, input, options, names)[0], peer, names)
+
+    def fetch(
+        self, key: str, *, out: PathLike | None = None, force: bool = False, wait: float | None = None
+    ) -> Result:
+        """The result of an upload, of a peer's job against an offer, or one that could not be written."""
         folder, keep_alive = _destination(out)
-        with NodeConnection(self.home) as control:
-            return Result(folder, control.fetch(key, folder, force), {}, keep_alive)
+        return Result(folder, party.fetch(self.home, key, folder, force, wait, Watcher()), {}, keep_alive)
 
     def jobs(self, key: str = "", *, limit: int = 50) -> list[JobRecord]:
         """Newest first. A `key` is a job's id, run id or name."""
-        with NodeConnection(self.home) as control:
-            return control.jobs(key, limit)
+        return party.jobs(self.home, key, limit)
 
     def cancel(self, key: str) -> list[JobRecord]:
-        with NodeConnection(self.home) as control:
-            return control.cancel(key)
+        return party.cancel(self.home, key)
 
     def status(self, *, check_peers: bool = False) -> NodeStatus:
         with NodeConnection(self.home) as control:
@@ -125,26 +146,35 @@ class Client:
 
 def trial(
     job: str,
-    input: TableLike,
-    peer_input: TableLike,
+    input: TableLike | None = None,
+    peer_input: TableLike | None = None,
     *,
+    parties: Mapping[str, TableLike] | None = None,
+    party_options: Mapping[str, Mapping[str, Any]] | None = None,
     out: PathLike | None = None,
     force: bool = False,
     executor: Executor | None = None,
     lanes: int | None = None,
     **options: Any,
-) -> tuple[Result, Result]:
-    """Run both sides on this machine, between throw-away nodes `a` and `b`. `peer_id` is b's `id`."""
-    first, first_schema = _as_input(input, "a's data frame")
-    second, second_schema = _as_input(peer_input, "b's data frame")
-    requests = trial_requests(job, first, second, _given(options))
+) -> tuple[Result, ...]:
+    """Run every side on this machine, on throw-away nodes `a` and `b`. `peer_id` is b's `id`.
+
+    `parties` has the contributors' tables, and `party_options` their own options, both by name.
+    Returns the results of a, of b, and of each contributor.
+    """
+
+    def read(name: str, table: TableLike) -> Input:
+        file, schemas[name] = _as_input(table, f"{name}'s data frame")
+        return file
+
+    schemas: dict[str, Schema] = {}
+    a, b = (None if table is None else read(name, table) for name, table in (("a", input), ("b", peer_input)))
+    contributors = {name: read(name, table) for name, table in (parties or {}).items()}
+    own = {name: _given(values) for name, values in (party_options or {}).items()}
+    requests = trial_requests(job, a, b, _given(options), contributors, own)
     folder, keep_alive = _destination(out)
     reports = run_trial(requests, folder, force, Watcher(), executor, lanes)
-    a, b = (
-        Result(folder / report["party"], report, schema, keep_alive)
-        for report, schema in zip(reports, (first_schema, second_schema), strict=True)
-    )
-    return a, b
+    return tuple(Result(folder / r["party"], r, schemas.get(r["party"], {}), keep_alive) for r in reports)
 
 
 def reveal(first: Result | PathLike, second: Result | PathLike) -> pl.DataFrame:
@@ -154,6 +184,15 @@ def reveal(first: Result | PathLike, second: Result | PathLike) -> pl.DataFrame:
     return combine(
         *(side.folder if isinstance(side, Result) else user_path(side) for side in (first, second))
     )
+
+
+def _request(
+    job: str, table: TableLike | None, options: Mapping[str, Any], parties: tuple[str, ...]
+) -> tuple[JobRequest, Schema]:
+    if table is None and not parties:
+        raise InputError("Give an input. Only a computing party of three or more `parties` may bring none.")
+    file, schema = (None, {}) if table is None else _as_input(table)
+    return JobRequest(job, file, load_job(job).options.with_files_read(_given(options))), schema
 
 
 def _given(options: Mapping[str, Any]) -> dict[str, Any]:

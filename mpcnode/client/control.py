@@ -9,14 +9,12 @@ from typing import Any, BinaryIO, Self
 import grpc
 
 from mpcnode.client.folder import ResultFolder
-from mpcnode.client.request import Arrangement, JobRequest, Watcher, open_input
+from mpcnode.client.request import Arrangement, JobRequest, Report, Watcher, open_input
 from mpcnode.errors import InputError, MpcError, PeerLostError, RefusedError
 from mpcnode.node.home.access import CHUNK_BYTES, dial_control, not_running
 from mpcnode.node.policy.consent import check_explicit
 from mpcnode.proto import control_pb2 as messages
 from mpcnode.proto.control_pb2_grpc import ControlStub
-
-Report = dict[str, Any]
 
 _ERRORS = {kind.exit_code: kind for kind in (InputError, RefusedError, PeerLostError)}
 _BAD_REQUEST = (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.NOT_FOUND)
@@ -56,10 +54,11 @@ class NodeConnection:
             executor=arrangement.executor,
             lanes=arrangement.lanes,
             hold_results=hold,
+            parties=arrangement.parties,
+            has_no_table=request.input is None,
         )
         with ExitStack() as stack:
-            inputs = {"input": request.input, **request.files()}
-            files = {name: stack.enter_context(open_input(file)) for name, file in inputs.items()}
+            files = {name: stack.enter_context(open_input(file)) for name, file in request.inputs().items()}
             read_errors: list[OSError] = []
             try:
                 self._call = self._stub.Run(_upload(submission, files, read_errors))
@@ -138,7 +137,8 @@ def run_on_node(
     home: Path, request: JobRequest, arrangement: Arrangement, out: Path, force: bool, watcher: Watcher
 ) -> Report:
     """Run this side of a job against a real peer."""
-    check_explicit(request.options())
+    if request.input:
+        check_explicit(request.options())
     folder = ResultFolder(out, force, request.paths())
     with NodeConnection(home) as control:
         for warning in request.warnings():

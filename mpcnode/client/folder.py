@@ -85,13 +85,16 @@ def _check_replaceable(out: Path, force: bool, inputs: Sequence[Path]) -> None:
 
 def _earlier_result(out: Path) -> list[Path]:
     """The reports in `out`, then their pages and the files that they list."""
-    found = []
-    for folder in (out, *(out / party for party in TRIAL_PARTIES)):
+    found, folders = [], [out, *(out / party for party in TRIAL_PARTIES)]
+    for folder in folders:
         try:
             report = json.loads((folder / REPORT).read_bytes())
             names = {*report["files"], REPORT_PAGE} if report["run_id"] else set()
             if folder != out and report["party"] != folder.name:
                 continue  # no half of a trial, but another run's result in a folder of that name
+            if folder == out / TRIAL_PARTIES[0]:
+                contributors = {*report.get("rows_by_party", ())} - {*TRIAL_PARTIES}
+                folders += [entry for entry in out.iterdir() if entry.name in contributors]
         except (OSError, ValueError, TypeError, KeyError):
             continue
         found += [file for file in folder.iterdir() if file.name in names | {REPORT} and file.is_file()]

@@ -2,23 +2,24 @@
 
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from mpcnode.client.folder import TRIAL_PARTIES
-from mpcnode.client.request import Input, JobRequest, open_input
+from mpcnode.client.request import Input, JobRequest, collusion_warning, open_input
 from mpcnode.errors import InputError
 from mpcnode.jobs.registry import load_job
-from mpcnode.jobs.spec import Prepared, Source
+from mpcnode.jobs.spec import Prepared, Shape, Source
 from mpcnode.jobs.view import View
 from mpcnode.node.home.access import CONTROL_KEY, find_home
 from mpcnode.node.home.folder import Home
-from mpcnode.node.policy.consent import check_parties
+from mpcnode.node.policy.consent import check_parties, check_roster
 from mpcnode.shared.schema import Roster
 from mpcnode.version import VERSION
+
+_OWN_NAME, _PEER_NAME = "OUR-SIDE", "THE-PEER"  # where the real ones are not known
 
 SECURITY_MODEL = [
     "The two parties compute with each other alone. No third party, dealer or shared service takes part, "
@@ -33,6 +34,12 @@ SECURITY_MODEL = [
     "input. Results and shares of personal data remain personal data.",
     "The software has had no outside audit.",
 ]
+
+CONTRIBUTORS_MODEL = (
+    "{0} and {1} compute. Each other party sends each of them one sealed share of its table. A group of "
+    "parties that lacks {0} or {1} learns only what is listed above for its members. {0} and {1} together "
+    "can read every upload. All links are encrypted, and authenticated with exchanged certificates."
+)
 
 
 @dataclass(frozen=True)
@@ -50,48 +57,75 @@ class Preview:
     security_model: list[str]
     expected_bytes: int  # both directions together
     assumptions: list[str]
+    steps: list[tuple[str, int]]  # the plan, with the bytes that each step takes between the nodes
+    upload_bytes: dict[str, int]  # by contributor, where its table is at hand
+    roles: dict[str, str]  # by party
 
 
-def preview_trial(requests: tuple[JobRequest, JobRequest]) -> Preview:
-    return _preview(TRIAL_PARTIES, requests, [])
+def preview_trial(requests: Sequence[JobRequest]) -> Preview:
+    return _preview(tuple(request.party for request in requests), {r.party: r for r in requests}, [])
 
 
-def preview_on_node(home: Path | None, request: JobRequest, peer: str | None) -> Preview:
-    """Takes the parties' names from the node's home, if there is one."""
+def preview_on_node(
+    home: Path | None, request: JobRequest, peer: str | None, parties: tuple[str, ...] = ()
+) -> Preview:
+    """Takes this party's name from its home, if there is one."""
     node = Home(find_home(home))
+    has_home = node.config_path.exists() or (home and not (home / CONTROL_KEY).exists())
     assumptions = []
-    if node.config_path.exists() or (home and not (home / CONTROL_KEY).exists()):
+    if parties:
+        name = node.config.name if has_home else parties[0]
+        if not has_home:
+            assumptions.append(f"There is no node.toml here, so this side is taken to be {name}.")
+    elif has_home:
         name, peers = node.config.name, list(node.peers())
         if peer is None and len(peers) > 1:
             raise InputError(f"This node trusts {', '.join(peers)}. Pick one with --peer.")
         named = [party for party in request.named_parties().values() if party != name]
-        peer = peer or next(iter(peers + named), "THE-PEER")
+        peer = peer or next(iter(peers + named), None)
     elif named := [party for party in request.named_parties().values() if party != peer]:
         name = named[0]
         assumptions.append(f"There is no node.toml here, so this side is taken to be {name}.")
     else:
-        name = "OUR-SIDE"
-    peer = peer or "THE-PEER"
-    check_parties(request.options(), (name, peer))
-    assumptions.append(f"The traffic is worked out as if {peer} brought a table of the same size.")
-    return _preview((name, peer), [request], assumptions)
+        name = _OWN_NAME
+    if parties:
+        check_roster(request.job, parties, name, request.input is not None)
+    parties = parties or (name, peer or _PEER_NAME)
+    check_parties(request.options(), parties)
+    others = " and ".join(party for party in parties if party != name)
+    assumptions.append(
+        f"The traffic is worked out as if {others} brought a table of the same size."
+        if request.input
+        else "The plan and its traffic depend on the others' tables, so their dry runs show them."
+    )
+    return _preview(parties, {name: request}, assumptions)
 
 
-def _preview(names: tuple[str, str], requests: Sequence[JobRequest], assumptions: list[str]) -> Preview:
-    mine = requests[0]
-    job = load_job(mine.job)
-    with tempfile.TemporaryDirectory(prefix="mpc-dry-run-") as scratch:
-        prepared = [_prepare(request, Path(tempfile.mkdtemp(dir=scratch))) for request in requests]
-        inputs = {
-            name: [*(side.describe() or [f"{request.input_name}: {side.shape.rows:,} rows"]), *side.notices]
-            for name, request, side in zip(names, requests, prepared, strict=False)
-        }
-    options = mine.options()
+def _preview(parties: tuple[str, ...], requests: Mapping[str, JobRequest], assumptions: list[str]) -> Preview:
+    from mpcnode.jobs.contributor import contribute
     from mpcnode.jobs.plan import expected_traffic
 
-    roster, shapes = Roster.of(names), dict(zip(names, (prepared[0].shape, prepared[-1].shape), strict=True))
-    view = View(job, options, roster, {name: shapes[name] for name in roster.nodes}, names[0])
-    steps = expected_traffic(view)
+    name, mine = next(iter(requests.items()))
+    job, roster, options = load_job(mine.job), Roster.of(parties), mine.options()
+    owners = [party for party in roster.parties if party not in requests or requests[party].input]
+    certain = () if {_OWN_NAME, _PEER_NAME} & {*parties} else roster.parties
+    with_tables = [node for node in roster.nodes if node in owners]
+    inputs, shapes, upload_bytes = {party: ["No table: it only computes."] for party in requests}, {}, {}
+    with tempfile.TemporaryDirectory(prefix="mpc-dry-run-") as scratch:
+        for party, request in requests.items():
+            if request.input:
+                prepared = _prepare(
+                    request, request.input, Path(tempfile.mkdtemp(dir=scratch)), party, certain
+                )
+                lines = prepared.describe() or [f"{request.input_name}: {prepared.shape.rows:,} rows"]
+                inputs[party], shapes[party] = [*lines, *prepared.notices], prepared.shape
+                if party in roster.contributors:
+                    halves = contribute(mine.job, request.options(), prepared, roster, with_tables)
+                    upload_bytes[party] = sum(map(len, halves.values()))
+    assumed = next(iter(shapes.values()), Shape(rows=0))
+    view = View(job, options, roster, {party: shapes.get(party, assumed) for party in owners}, name)
+    steps = [(step.name, round(step.bytes)) for step in expected_traffic(view)] if shapes else []
+    model = [CONTRIBUTORS_MODEL.format(*roster.nodes), *SECURITY_MODEL[1:]]
     return Preview(
         job=mine.job,
         purpose=job.summary,
@@ -99,17 +133,22 @@ def _preview(names: tuple[str, str], requests: Sequence[JobRequest], assumptions
         checked_at=datetime.now(UTC).isoformat(timespec="seconds"),
         options=options.agreed(),
         inputs=inputs,
-        learned={name: view.learned(name) for name in names},
-        warnings=mine.warnings(),
-        security_model=SECURITY_MODEL,
-        expected_bytes=round(sum(step.bytes for step in steps)),
+        learned={party: view.learned(party) for party in parties},
+        warnings=mine.warnings() + [collusion_warning(roster, party) for party in upload_bytes],
+        security_model=model if roster.contributors else SECURITY_MODEL,
+        expected_bytes=sum(count for _, count in steps),
         assumptions=assumptions,
+        steps=steps,
+        upload_bytes=upload_bytes,
+        roles={party: "computes" if party in roster.nodes else "contributes" for party in parties},
     )
 
 
-def _prepare(request: JobRequest, scratch: Path) -> Prepared[Any]:
+def _prepare(
+    request: JobRequest, table: Input, scratch: Path, party: str, parties: tuple[str, ...]
+) -> Prepared[Any]:
     files = {name: _on_disk(file, scratch / name) for name, file in request.files().items()}
-    source = Source(_on_disk(request.input, scratch / "input"), request.input_name, scratch, files)
+    source = Source(_on_disk(table, scratch / "input"), request.input_name, scratch, files, party, parties)
     return load_job(request.job).prepare(source, request.options())
 
 

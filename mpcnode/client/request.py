@@ -3,18 +3,18 @@
 import io
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from mpcnode.client.folder import TRIAL_PARTIES
 from mpcnode.errors import InputError
-from mpcnode.jobs.options import FileOption, JobOptions, Leaky, PartyName, flag, split_trial
+from mpcnode.jobs.agreement import options_without_table
+from mpcnode.jobs.options import FileOption, JobOptions, Leaky, PartyName
 from mpcnode.jobs.registry import load_job
-from mpcnode.jobs.spec import Step
 from mpcnode.limits import MAX_LANES
-from mpcnode.node.policy.consent import check_parties
+from mpcnode.node.home.config import MAX_JOB_NAME
+from mpcnode.shared.schema import Roster
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class MemoryFile:
 
 
 Input = Path | MemoryFile
+Report = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -33,26 +34,33 @@ class JobRequest:
     """One side of a job."""
 
     job: str
-    input: Input
+    input: Input | None  # None for a node that only computes
     values: Mapping[str, Any]  # the options that the user gave
+    party: str = ""  # in a trial
 
     @property
     def input_name(self) -> str:
         """What messages call the input. With its folder, the two files of a trial can be told apart."""
+        if self.input is None:
+            return ""
         name = str(self.input) if isinstance(self.input, Path) else self.input.name
         return name.encode(errors="replace").decode()
 
     def options(self) -> JobOptions:
-        options: JobOptions = load_job(self.job).options.parse(self.values)
-        return options
+        kind: type[JobOptions] = load_job(self.job).options
+        return kind.parse(self.values) if self.input else options_without_table(kind, self.values)
 
     def files(self) -> dict[str, Path]:
         """The further files that options name, by option."""
         marked = load_job(self.job).options.marked(FileOption)
         return {name: user_path(self.values[name]) for name in marked if name in self.values}
 
+    def inputs(self) -> dict[str, Input]:
+        """All that the job reads: "input", and the further files."""
+        return {"input": self.input, **self.files()} if self.input else {}
+
     def paths(self) -> list[Path]:
-        return [file for file in (self.input, *self.files().values()) if isinstance(file, Path)]
+        return [file for file in self.inputs().values() if isinstance(file, Path)]
 
     def warnings(self) -> list[str]:
         options = self.options()
@@ -77,37 +85,32 @@ class Arrangement:
     wait: float | None = None
     executor: str | None = None
     lanes: int | None = None
+    parties: tuple[str, ...] = ()  # instead of `peer`: the two that compute, then any contributors
 
     def __post_init__(self) -> None:
         if bool(self.name) == bool(self.peer_dataset):
             raise InputError("Give one of --name and --peer-dataset.")
+        if self.parties and (self.peer or self.peer_dataset):
+            raise InputError(
+                "--parties goes with --name, and replaces --peer. An offer serves two parties only."
+            )
+        if self.name and not (len(self.name) <= MAX_JOB_NAME and self.name.isprintable()):
+            raise InputError(f"Give --name in at most {MAX_JOB_NAME} printable characters.")
         if self.lanes is not None and not 1 <= self.lanes <= MAX_LANES:
             raise InputError(f"--lanes must be between 1 and {MAX_LANES}.")
 
 
-def trial_requests(job: str, a: Input, b: Input, values: Mapping[str, Any]) -> tuple[JobRequest, JobRequest]:
-    """Both sides of a trial run, from options in which `peer_x` is b's own value for `x`."""
-    kind = load_job(job).options
-    first, second = split_trial(kind, values)
-    for name in first.keys() - second.keys():
-        if name in kind.model_fields and kind.model_fields[name].is_required():
-            raise InputError(f"{flag(name)} is a's alone. Give b's with {flag(f'peer_{name}')}.")
-    requests = JobRequest(job, a, first), JobRequest(job, b, second)
-    for request in requests:
-        check_parties(request.options(), TRIAL_PARTIES)
-        for file in (request.input, *request.files().values()):
-            if isinstance(file, Path) and not file.is_fifo():
-                open_input(file).close()
-    return requests
+def party_names(given: str | Iterable[str] | None) -> tuple[str, ...]:
+    """From a list, or from names with commas."""
+    return tuple(name.strip() for name in (given.split(",") if isinstance(given, str) else given or ()))
 
 
-def step_files(step: Step, tables: Path, last_result: Path) -> dict[str, Path]:
-    """A sample's trial run takes these files, by option: "input", "peer_input" and so on."""
-    files = {}
-    for prefix, party in zip(("", "peer_"), TRIAL_PARTIES, strict=True):
-        files[f"{prefix}input"] = tables / f"{party}.csv"
-        files |= {prefix + name: last_result / party / result for name, result in step.takes.items()}
-    return files
+def collusion_warning(roster: Roster, contributor: str) -> str:
+    first, second = roster.nodes
+    return (
+        f"{first} and {second} together can read the upload of {contributor}; neither can alone. "
+        "Take part only if you trust these two not to collude."
+    )
 
 
 def user_path(path: str | os.PathLike[str]) -> Path:
@@ -133,9 +136,9 @@ class Watcher:
     def warning(self, text: str) -> None:
         self.notice(f"Warning: {text}")
 
-    def waiting(self, this_party: str, peer: str) -> None:
+    def waiting(self, this_party: str, awaited: str) -> None:
         logging.getLogger("mpcnode").warning(
-            "Waiting for %s to submit the same job under the same name.", peer
+            "Waiting for %s to submit the same job under the same name.", awaited
         )
 
     def stage(self, name: str, done: float) -> None:

@@ -1,21 +1,25 @@
-"""A trial run: two real node processes on this machine, with throw-away keys."""
+"""A trial run: two real node processes on this machine, and any contributors, with throw-away keys."""
 
 import secrets
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-from mpcnode.client.control import NodeConnection, Report
+from mpcnode.client.control import NodeConnection
 from mpcnode.client.folder import TRIAL_PARTIES, ResultFolder
-from mpcnode.client.request import Arrangement, JobRequest, Watcher
+from mpcnode.client.request import Arrangement, JobRequest, Report, Watcher
 from mpcnode.errors import InputError, MpcError, PeerLostError, RefusedError
 from mpcnode.node.home.folder import Home
+from mpcnode.shared.schema import Roster
+
+if TYPE_CHECKING:
+    from mpcnode.client.contributor import Contributor
 
 _SECONDS_FOR_THE_CAUSE = 5
 
@@ -23,18 +27,24 @@ _SECONDS_FOR_THE_CAUSE = 5
 class Trial:
     """Nodes `a` and `b`. They start in the background, and end with this block or with this process."""
 
-    def __init__(self, job: str, warm: bool) -> None:
+    def __init__(self, job: str, warm: bool, contributors: Sequence[str] = ()) -> None:
         """Nodes that are `warm` load their kernels first, so that a report's `seconds` is the job's alone."""
         arguments = ["--trial", job, *(["--warm"] if warm else [])]
         with ExitStack() as stack:
-            self._homes = [
+            # b listens: its half of an upload is the large one, which then need not be forwarded.
+            a, b = (
                 Home.init(Path(stack.enter_context(_temporary_home())), name, listen)
-                for name, listen in zip(TRIAL_PARTIES, ("127.0.0.1:0", None), strict=True)
-            ]
-            self._homes[0].trust(self._homes[1].card_path)
+                for name, listen in zip(TRIAL_PARTIES, (None, "127.0.0.1:0"), strict=True)
+            )
+            others = [Home.init(a.path / "contributors" / name, name) for name in contributors]
+            self._homes = {home.config.name: home for home in (a, b, *others)}
+            b.trust(a.card_path)
+            for other in others:
+                for truster, trusted in ((a, other), (b, other), (other, a)):
+                    truster.trust(trusted.card_path)
             self._said: set[str] = set()
-            self._starting = [stack.enter_context(_NodeProcess(home.path, arguments)) for home in self._homes]
-            self.scratch = self._homes[0].path / "scratch"  # goes with a's home, whatever ends the trial
+            self._starting = [stack.enter_context(_NodeProcess(home.path, arguments)) for home in (a, b)]
+            self.scratch = a.path / "scratch"  # goes with a's home, whatever ends the trial
             self.scratch.mkdir()
             self._stack = stack.pop_all()
 
@@ -46,37 +56,54 @@ class Trial:
 
     def run(
         self,
-        requests: tuple[JobRequest, JobRequest],
+        requests: Sequence[JobRequest],
         folder: ResultFolder,
         watcher: Watcher,
         executor: str | None = None,
         lanes: int | None = None,
-    ) -> tuple[Report, Report]:
+    ) -> list[Report]:
         for warning in requests[0].warnings():
             watcher.warning(warning)
         if self._starting:
-            watcher.stage("Starting two nodes", 0)
-            for node in self._starting:
-                for line in node.until_ready():
-                    self._say_once(watcher, line)
-            self._homes[1].trust(self._homes[0].card_path)  # only now does a's card hold its port
-            self._starting = []
-        arrangement = Arrangement(name=f"trial-{secrets.token_hex(4)}", executor=executor, lanes=lanes)
-        # The controls close first, which ends any call that a thread still waits on.
-        with ThreadPoolExecutor(2) as pool, ExitStack() as controls:
-            sides = [
-                pool.submit(
-                    controls.enter_context(NodeConnection(home.path)).run,
-                    request,
-                    arrangement,
-                    partial(folder.append, party=name),
-                    _SideWatcher(watcher, partial(self._say_once, watcher), name == TRIAL_PARTIES[0]),
-                )
-                for name, home, request in zip(TRIAL_PARTIES, self._homes, requests, strict=True)
-            ]
-            wait(sides, return_when=FIRST_EXCEPTION)
+            self._await_nodes(watcher, requests)
+        name, parties = f"trial-{secrets.token_hex(4)}", tuple(request.party for request in requests)
+        arrangement = Arrangement(name, executor=executor, lanes=lanes, parties=parties)
+        with_tables = tuple(request.party for request in requests[:2] if request.input)
+        # The connections close first, which ends any call that a thread still waits on.
+        with ThreadPoolExecutor(len(requests)) as pool, ExitStack() as connections:
+            sides = {}
+            for request in requests:
+                home, write = self._homes[request.party].path, partial(folder.append, party=request.party)
+                side = _SideWatcher(watcher, partial(self._say_once, watcher), request is requests[0])
+                if request.party in TRIAL_PARTIES:
+                    connection = connections.enter_context(NodeConnection(home))
+                    work = partial(connection.run, request, arrangement, write, side)
+                else:
+                    from mpcnode.client.contributor import Contributor
+
+                    contributor = connections.enter_context(Contributor(home, side))
+                    work = partial(
+                        _contribute, contributor, request, Roster.of(parties, name), with_tables, write
+                    )
+                sides[request.party] = pool.submit(work)
+            wait(sides.values(), return_when=FIRST_EXCEPTION)
             _raise_the_cause(sides)
-            return sides[0].result(), sides[1].result()
+            return [side.result() for side in sides.values()]
+
+    def _await_nodes(self, watcher: Watcher, requests: Sequence[JobRequest]) -> None:
+        watcher.stage("Starting two nodes", 0)
+        if len(requests) > len(TRIAL_PARTIES):
+            from mpcnode.node.execution.warming import import_job
+
+            import_job(requests[0].job)  # for the contributors, which run in this process
+        for node in self._starting:
+            for line in node.until_ready():
+                self._say_once(watcher, line)
+        listener = self._homes[TRIAL_PARTIES[1]]  # only now does its card hold its port
+        for home in self._homes.values():
+            if home is not listener:
+                home.trust(listener.card_path)
+        self._starting = []
 
     def _say_once(self, watcher: Watcher, notice: str) -> None:
         """Both nodes say that they compile. A notice about an input names its file."""
@@ -86,37 +113,50 @@ class Trial:
 
 
 def run_trial(
-    requests: tuple[JobRequest, JobRequest],
+    requests: Sequence[JobRequest],
     out: Path,
     force: bool,
     watcher: Watcher,
     executor: str | None,
     lanes: int | None,
-) -> tuple[Report, Report]:
+) -> list[Report]:
     inputs = [path for request in requests for path in request.paths()]
-    with ResultFolder(out, force, inputs) as folder, Trial(requests[0].job, warm=True) as trial:
+    contributors = [request.party for request in requests[len(TRIAL_PARTIES) :]]
+    with ResultFolder(out, force, inputs) as folder, Trial(requests[0].job, True, contributors) as trial:
         return trial.run(requests, folder, watcher, executor, lanes)
 
 
-def _raise_the_cause(sides: list[Future[Report]]) -> None:
-    """When one side fails, the other hears only that the job was withdrawn. This user owns both."""
-    if not (sides[0].done() and isinstance(sides[0].exception(), InputError)):
-        wait(sides, _SECONDS_FOR_THE_CAUSE)
-    errors = [
-        (name, error)
-        for name, side in zip(TRIAL_PARTIES, sides, strict=True)
-        if side.done() and (error := side.exception())
+def _contribute(
+    contributor: "Contributor",
+    request: JobRequest,
+    roster: Roster,
+    with_tables: tuple[str, ...],
+    write: Callable[[str, bytes], None],
+) -> Report:
+    contributor.upload(request, roster, with_tables)
+    return contributor.receive(write, None)
+
+
+def _raise_the_cause(sides: dict[str, Future[Report]]) -> None:
+    """When one side fails, the others hear only that the job was withdrawn. This user owns all."""
+    bad_inputs = [
+        name for name, side in sides.items() if side.done() and isinstance(side.exception(), InputError)
     ]
+    if not {*bad_inputs} - {TRIAL_PARTIES[1]}:
+        wait([sides[name] for name in TRIAL_PARTIES], _SECONDS_FOR_THE_CAUSE)
+    errors = [(name, error) for name, side in sides.items() if side.done() and (error := side.exception())]
     if not errors:
         return
     name, error = min(errors, key=lambda pair: isinstance(pair[1], RefusedError | PeerLostError))
-    if isinstance(error, InputError) and name == TRIAL_PARTIES[1]:
-        raise InputError(f"On side b (--peer-input): {error}")
+    if isinstance(error, InputError) and name != TRIAL_PARTIES[0]:
+        raise InputError(
+            f"On side {name} ({'--peer-input' if name in TRIAL_PARTIES else '--party'}): {error}"
+        )
     raise error
 
 
 class _SideWatcher(Watcher):
-    """Passes on both sides' notices, and a's progress."""
+    """Passes on every side's notices, and a's progress."""
 
     def __init__(self, watcher: Watcher, say: Callable[[str], None], shows_stages: bool) -> None:
         self._watcher, self._say, self._shows_stages = watcher, say, shows_stages
@@ -124,8 +164,11 @@ class _SideWatcher(Watcher):
     def notice(self, text: str) -> None:
         self._say(text)
 
-    def waiting(self, this_party: str, peer: str) -> None:
-        """The other side is on its way."""
+    def warning(self, text: str) -> None:
+        """The trial gives the job's warnings once, and its one user cannot collude."""
+
+    def waiting(self, this_party: str, awaited: str) -> None:
+        """The other sides are on their way."""
 
     def stage(self, name: str, done: float) -> None:
         if self._shows_stages:

@@ -4,7 +4,6 @@ Files arrive and leave as streams. No path that a client names is ever opened.
 """
 
 import queue
-import re
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -15,16 +14,17 @@ from pathlib import Path
 import grpc
 
 from mpcnode.errors import InputError, MpcError
+from mpcnode.jobs.agreement import options_without_table
 from mpcnode.jobs.options import FileOption, flag
 from mpcnode.jobs.registry import load_job
 from mpcnode.limits import MAX_LANES, MAX_ROWS
 from mpcnode.net import tls
 from mpcnode.node.home.access import CHUNK_BYTES, CONTROL_KEY
+from mpcnode.node.home.config import MAX_JOB_NAME
 from mpcnode.node.home.folder import OWNER
 from mpcnode.node.home.identity import certificate_of
 from mpcnode.node.home.pins import Pins
-from mpcnode.node.peers.session import MAX_NAME
-from mpcnode.node.policy.consent import check_allowed, check_explicit, check_parties
+from mpcnode.node.policy.consent import check_allowed, check_explicit, check_parties, check_roster
 from mpcnode.node.policy.offers import INPUT, ApprovedJob, read_options
 from mpcnode.node.records.audit import audit
 from mpcnode.node.records.failures import CancelledError
@@ -32,7 +32,7 @@ from mpcnode.node.tasks.intake import Intake
 from mpcnode.node.tasks.journal import failure_event
 from mpcnode.node.tasks.services import Services
 from mpcnode.node.tasks.task import Task
-from mpcnode.node.tasks.workspace import Workspace
+from mpcnode.node.tasks.workspace import Workspace, copy_name
 from mpcnode.proto import control_pb2_grpc
 from mpcnode.proto.control_pb2 import (
     FileChunk,
@@ -182,29 +182,50 @@ class ControlService(control_pb2_grpc.ControlServicer):
     def _record(self, submission: Submission, caller: str) -> JobRecord:
         load_job(submission.job)
         name = submission.name or submission.peer_dataset
-        if not 0 < len(name) <= MAX_NAME or not name.isprintable():
-            raise InputError(f"Give --name or --peer-dataset, in at most {MAX_NAME} printable characters.")
+        if not 0 < len(name) <= MAX_JOB_NAME or not name.isprintable():
+            raise InputError(
+                f"Give --name or --peer-dataset, in at most {MAX_JOB_NAME} printable characters."
+            )
         if not submission.wait_seconds >= 0:
             raise InputError("--wait must be 0 seconds or more.")
         if submission.lanes > MAX_LANES:
             raise InputError(f"--lanes must be between 1 and {MAX_LANES}.")
-        peer = self._services.partners.choose(submission.peer)
+        peer = self._choose_peer(submission)
         kind = "name" if submission.name else "peer-dataset"
         return JobRecord(job=submission.job, name=name, peer=peer, kind=kind, submitted_by=caller)
+
+    def _choose_peer(self, submission: Submission) -> str:
+        own_name, parties, partners = self._home.config.name, submission.parties, self._services.partners
+        if not parties:
+            return partners.choose(submission.peer)
+        if submission.peer or not submission.name:
+            raise InputError("--parties goes with --name, and replaces --peer.")
+        check_roster(submission.job, parties, own_name, not submission.has_no_table)
+        if own_name not in parties[:2]:
+            raise InputError(
+                f"{own_name} is a contributor here. Give --home its own home, which holds its key."
+            )
+        return partners.choose(parties[1] if parties[0] == own_name else parties[0])
 
     def _receive(self, task: Task, submission: Submission, requests: Iterator[RunRequest]) -> ApprovedJob:
         """Check the options, then take the files into the job's folder."""
         config = self._home.config
-        options = load_job(submission.job).options.parse(read_options(submission.options_json))
-        check_parties(options, [config.name, task.record.peer])
+        kind, values = load_job(submission.job).options, read_options(submission.options_json)
+        has_table, contributors = not submission.has_no_table, tuple(sorted(submission.parties[2:]))
+        options = kind.parse(values) if has_table else options_without_table(kind, values)
+        check_parties(options, [config.name, task.record.peer, *contributors])
+        for name in contributors:
+            if not self._services.partners.is_trusted(name):
+                raise InputError(f"This node does not trust {name}. Run `mpcnode trust` on their card.")
         if not self._services.is_trial:
-            check_explicit(options)
+            if has_table:
+                check_explicit(options)
             check_allowed(options, config.allow)
         began = time.perf_counter()
         names = {name: getattr(options, name) for name in options.marked(FileOption)}
         names = {name: given for name, given in names.items() if given} | {INPUT: submission.input_name}
         folder = task.workspace.inputs
-        files = {name: folder / (name + _extension(str(given))) for name, given in names.items()}
+        files = {name: folder / copy_name(name, str(given)) for name, given in names.items() if has_table}
         task.workspace.create()
         for request in requests:
             task.check()
@@ -224,6 +245,7 @@ class ControlService(control_pb2_grpc.ControlServicer):
             submission.executor,
             submission.lanes,
             MAX_ROWS if self._services.is_trial else config.max_peer_rows,
+            contributors,
         )
 
 
@@ -231,11 +253,6 @@ def _await_end(context: grpc.ServicerContext) -> None:
     ended = threading.Event()
     if context.add_callback(ended.set):
         ended.wait()
-
-
-def _extension(name: str) -> str:
-    match = re.search(r"(\.[A-Za-z0-9]{1,10}){1,2}\Z", name[-22:])
-    return match[0] if match else ""
 
 
 def _chunks(folder: Path) -> Iterator[RunEvent]:

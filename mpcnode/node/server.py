@@ -34,6 +34,8 @@ from mpcnode.node.tasks.intake import MAX_ACTIVE_JOBS, Intake
 from mpcnode.node.tasks.services import Services
 from mpcnode.node.tasks.states import State
 from mpcnode.node.tasks.task import Task
+from mpcnode.node.uploads.inbox import Inbox
+from mpcnode.node.uploads.service import UploadService
 from mpcnode.proto.control_pb2 import NodeStatus
 from mpcnode.version import VERSION
 
@@ -62,12 +64,14 @@ class Node:
     def start(self) -> None:
         home, config, changed = self.home, self._config, self._changed
         home.check_private()
+        self.store = Store(home.path / "jobs.sqlite")
+        inbox = Inbox(home, changed)
         port = None
         if config.listen:
             server = self._new_server(config.max_jobs * (2 * MAX_LANES + 1) + 256)
+            UploadService(home, self.partners.pins, inbox).add_to(server)
             port = self.partners.add_to(server, config.listen)
             self.listen = f"{split_address(config.listen)[0]}:{port}"
-        self.store = Store(home.path / "jobs.sqlite")
         home.write_card(port)
         shutil.rmtree(home.work_path, ignore_errors=True)
         home.work_path.mkdir(mode=0o700)
@@ -77,7 +81,7 @@ class Node:
         rendezvous = Rendezvous(config.name, config.max_jobs, self.partners, changed)
         readers = Places(config.max_jobs, changed)
         self._services = Services(
-            home, self.store, metrics, changed, self.partners, rendezvous, readers, self.trial
+            home, self.store, metrics, changed, self.partners, rendezvous, inbox, readers, self.trial
         )
         self._intake = Intake(self._services, offers)
         control = ControlService(self._services, self._intake, self.analysts, self.status)
@@ -104,7 +108,7 @@ class Node:
         steps |= {job: partial(warming.warm_job, job, self.home.work_path) for job in JOBS}
         for name, step in steps.items():
             with self._changed:
-                self._changed.wait_for(lambda: all(t.state is State.WAITING for t in self.tasks()))
+                self._changed.wait_for(lambda: all(t.record.state == State.WAITING for t in self.tasks()))
                 if self._state != "warming":
                     return
             try:
@@ -146,7 +150,9 @@ class Node:
     def status(self) -> NodeStatus:
         own = self.home.card()
         with self._changed:
-            peers = [peer_status(card, self.partners) for card in self.partners.pins.cards().values()]
+            peers = [
+                peer_status(card, self.home, self.partners) for card in self.partners.pins.cards().values()
+            ]
         return NodeStatus(
             name=own.name,
             version=VERSION,
@@ -185,6 +191,7 @@ class Node:
             try:
                 self.partners.refresh()
                 self._services.rendezvous.answer_withdrawals()
+                self._services.inbox.remove_expired()
                 if not self.tasks():
                     allocator.return_free_memory()
                 if time.monotonic() - warned_at > _WARNING_SECONDS:

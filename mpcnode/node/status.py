@@ -1,10 +1,10 @@
 """What `mpc status` and `mpc peers` show of a home and its connections."""
 
+from mpcnode.node.home.config import MAX_JOB_NAME
 from mpcnode.node.home.folder import Home
 from mpcnode.node.home.identity import Card
 from mpcnode.node.home.pins import Pins
 from mpcnode.node.peers.partners import Partners
-from mpcnode.node.peers.session import MAX_NAME
 from mpcnode.proto.control_pb2 import Peer
 from mpcnode.text import printable
 
@@ -21,16 +21,16 @@ def warnings(home: Home, peers: Pins, analysts: Pins) -> list[str]:
     return [warning for warning in found if warning]
 
 
-def peer_status(card: Card, partners: Partners) -> Peer:
+def peer_status(card: Card, home: Home, partners: Partners) -> Peer:
     partner = partners[card.name]
     session = partner.session
     return Peer(
         name=card.name,
         fingerprint=card.fingerprint,
         expires_at=card.expires.isoformat(),
-        address=partners.route(card).address,
+        address=home.route(card).address,
         connected=bool(session),
         version=session.version if session else "",
         problem="" if session else str(partners.problem(card.name)),
-        waiting=[printable(pairing.ask.name[:MAX_NAME]) for pairing in partner.asks()],
+        waiting=[printable(pairing.ask.name[:MAX_JOB_NAME]) for pairing in partner.asks()],
     )

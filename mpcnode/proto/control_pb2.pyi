@@ -15,7 +15,7 @@ class RunRequest(_message.Message):
     def __init__(self, submission: _Optional[_Union[Submission, _Mapping]] = ..., chunk: _Optional[_Union[FileChunk, _Mapping]] = ...) -> None: ...
 
 class Submission(_message.Message):
-    __slots__ = ("job", "options_json", "input_name", "peer", "name", "peer_dataset", "wait_seconds", "executor", "lanes", "hold_results")
+    __slots__ = ("job", "options_json", "input_name", "peer", "name", "peer_dataset", "wait_seconds", "executor", "lanes", "hold_results", "parties", "has_no_table")
     JOB_FIELD_NUMBER: _ClassVar[int]
     OPTIONS_JSON_FIELD_NUMBER: _ClassVar[int]
     INPUT_NAME_FIELD_NUMBER: _ClassVar[int]
@@ -26,6 +26,8 @@ class Submission(_message.Message):
     EXECUTOR_FIELD_NUMBER: _ClassVar[int]
     LANES_FIELD_NUMBER: _ClassVar[int]
     HOLD_RESULTS_FIELD_NUMBER: _ClassVar[int]
+    PARTIES_FIELD_NUMBER: _ClassVar[int]
+    HAS_NO_TABLE_FIELD_NUMBER: _ClassVar[int]
     job: str
     options_json: str
     input_name: str
@@ -36,7 +38,9 @@ class Submission(_message.Message):
     executor: str
     lanes: int
     hold_results: bool
-    def __init__(self, job: _Optional[str] = ..., options_json: _Optional[str] = ..., input_name: _Optional[str] = ..., peer: _Optional[str] = ..., name: _Optional[str] = ..., peer_dataset: _Optional[str] = ..., wait_seconds: _Optional[float] = ..., executor: _Optional[str] = ..., lanes: _Optional[int] = ..., hold_results: _Optional[bool] = ...) -> None: ...
+    parties: _containers.RepeatedScalarFieldContainer[str]
+    has_no_table: bool
+    def __init__(self, job: _Optional[str] = ..., options_json: _Optional[str] = ..., input_name: _Optional[str] = ..., peer: _Optional[str] = ..., name: _Optional[str] = ..., peer_dataset: _Optional[str] = ..., wait_seconds: _Optional[float] = ..., executor: _Optional[str] = ..., lanes: _Optional[int] = ..., hold_results: _Optional[bool] = ..., parties: _Optional[_Iterable[str]] = ..., has_no_table: _Optional[bool] = ...) -> None: ...
 
 class FileChunk(_message.Message):
     __slots__ = ("file", "data")

@@ -1,12 +1,13 @@
+from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from collections.abc import Mapping as _Mapping
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
 from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Signal(_message.Message):
-    __slots__ = ("ticket", "hello", "ask", "accept", "ready", "end", "kept")
+    __slots__ = ("ticket", "hello", "ask", "accept", "ready", "end", "kept", "holding")
     TICKET_FIELD_NUMBER: _ClassVar[int]
     HELLO_FIELD_NUMBER: _ClassVar[int]
     ASK_FIELD_NUMBER: _ClassVar[int]
@@ -14,6 +15,7 @@ class Signal(_message.Message):
     READY_FIELD_NUMBER: _ClassVar[int]
     END_FIELD_NUMBER: _ClassVar[int]
     KEPT_FIELD_NUMBER: _ClassVar[int]
+    HOLDING_FIELD_NUMBER: _ClassVar[int]
     ticket: str
     hello: Hello
     ask: Ask
@@ -21,7 +23,8 @@ class Signal(_message.Message):
     ready: Ready
     end: End
     kept: Kept
-    def __init__(self, ticket: _Optional[str] = ..., hello: _Optional[_Union[Hello, _Mapping]] = ..., ask: _Optional[_Union[Ask, _Mapping]] = ..., accept: _Optional[_Union[Accept, _Mapping]] = ..., ready: _Optional[_Union[Ready, _Mapping]] = ..., end: _Optional[_Union[End, _Mapping]] = ..., kept: _Optional[_Union[Kept, _Mapping]] = ...) -> None: ...
+    holding: Holding
+    def __init__(self, ticket: _Optional[str] = ..., hello: _Optional[_Union[Hello, _Mapping]] = ..., ask: _Optional[_Union[Ask, _Mapping]] = ..., accept: _Optional[_Union[Accept, _Mapping]] = ..., ready: _Optional[_Union[Ready, _Mapping]] = ..., end: _Optional[_Union[End, _Mapping]] = ..., kept: _Optional[_Union[Kept, _Mapping]] = ..., holding: _Optional[_Union[Holding, _Mapping]] = ...) -> None: ...
 
 class Hello(_message.Message):
     __slots__ = ("protocol", "version")
@@ -32,7 +35,7 @@ class Hello(_message.Message):
     def __init__(self, protocol: _Optional[int] = ..., version: _Optional[str] = ...) -> None: ...
 
 class Ask(_message.Message):
-    __slots__ = ("name", "dataset", "job", "options_json", "source_run", "rows", "noise_fingerprint")
+    __slots__ = ("name", "dataset", "job", "options_json", "source_run", "rows", "noise_fingerprint", "lineup")
     NAME_FIELD_NUMBER: _ClassVar[int]
     DATASET_FIELD_NUMBER: _ClassVar[int]
     JOB_FIELD_NUMBER: _ClassVar[int]
@@ -40,6 +43,7 @@ class Ask(_message.Message):
     SOURCE_RUN_FIELD_NUMBER: _ClassVar[int]
     ROWS_FIELD_NUMBER: _ClassVar[int]
     NOISE_FINGERPRINT_FIELD_NUMBER: _ClassVar[int]
+    LINEUP_FIELD_NUMBER: _ClassVar[int]
     name: str
     dataset: str
     job: str
@@ -47,11 +51,37 @@ class Ask(_message.Message):
     source_run: str
     rows: int
     noise_fingerprint: str
-    def __init__(self, name: _Optional[str] = ..., dataset: _Optional[str] = ..., job: _Optional[str] = ..., options_json: _Optional[str] = ..., source_run: _Optional[str] = ..., rows: _Optional[int] = ..., noise_fingerprint: _Optional[str] = ...) -> None: ...
+    lineup: Lineup
+    def __init__(self, name: _Optional[str] = ..., dataset: _Optional[str] = ..., job: _Optional[str] = ..., options_json: _Optional[str] = ..., source_run: _Optional[str] = ..., rows: _Optional[int] = ..., noise_fingerprint: _Optional[str] = ..., lineup: _Optional[_Union[Lineup, _Mapping]] = ...) -> None: ...
+
+class Lineup(_message.Message):
+    __slots__ = ("contributors", "has_no_table")
+    CONTRIBUTORS_FIELD_NUMBER: _ClassVar[int]
+    HAS_NO_TABLE_FIELD_NUMBER: _ClassVar[int]
+    contributors: _containers.RepeatedScalarFieldContainer[str]
+    has_no_table: bool
+    def __init__(self, contributors: _Optional[_Iterable[str]] = ..., has_no_table: _Optional[bool] = ...) -> None: ...
+
+class Holding(_message.Message):
+    __slots__ = ("contributors", "refusals")
+    class RefusalsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    CONTRIBUTORS_FIELD_NUMBER: _ClassVar[int]
+    REFUSALS_FIELD_NUMBER: _ClassVar[int]
+    contributors: _containers.RepeatedScalarFieldContainer[str]
+    refusals: _containers.ScalarMap[str, str]
+    def __init__(self, contributors: _Optional[_Iterable[str]] = ..., refusals: _Optional[_Mapping[str, str]] = ...) -> None: ...
 
 class Accept(_message.Message):
-    __slots__ = ()
-    def __init__(self) -> None: ...
+    __slots__ = ("lineup",)
+    LINEUP_FIELD_NUMBER: _ClassVar[int]
+    lineup: Lineup
+    def __init__(self, lineup: _Optional[_Union[Lineup, _Mapping]] = ...) -> None: ...
 
 class Ready(_message.Message):
     __slots__ = ()
@@ -62,7 +92,9 @@ class Kept(_message.Message):
     def __init__(self) -> None: ...
 
 class End(_message.Message):
-    __slots__ = ("refusal",)
+    __slots__ = ("refusal", "is_absence")
     REFUSAL_FIELD_NUMBER: _ClassVar[int]
+    IS_ABSENCE_FIELD_NUMBER: _ClassVar[int]
     refusal: str
-    def __init__(self, refusal: _Optional[str] = ...) -> None: ...
+    is_absence: bool
+    def __init__(self, refusal: _Optional[str] = ..., is_absence: _Optional[bool] = ...) -> None: ...

@@ -5,6 +5,7 @@ import json
 import os
 import shlex
 import sys
+from pathlib import Path
 
 import click
 import polars as pl
@@ -12,7 +13,8 @@ import pytest
 
 from mpc_cli.flags import command_for_peer, given
 from mpc_cli.run import run as run_group
-from mpcnode.client.request import JobRequest, trial_requests
+from mpcnode.client.request import JobRequest
+from mpcnode.client.trial_requests import trial_requests
 from mpcnode.jobs.options import split_trial
 from mpcnode.jobs.registry import JOBS, load_job
 from mpcnode.node.home.folder import Home
@@ -46,10 +48,10 @@ def test_help_has_an_example_that_is_valid(mpc, job):
 def test_the_commands_for_a_sample_and_for_the_peer_keep_the_options(mpc, job):
     kind, sample = load_job(job).options, load_job(job).sample()
     _, values = parse(mpc("sample", job, "--out", "some tables").stdout.splitlines()[-1])
-    mine = JobRequest(job, None, split_trial(kind, values)[0])
+    mine = JobRequest(job, Path("x"), split_trial(kind, values)[0])
     expected = kind.parse(mine.values | split_trial(kind, sample.options)[0])
     assert mine.options() == expected
-    theirs = JobRequest(job, None, parse(command_for_peer(mine, "march", "bank"))[1])
+    theirs = JobRequest(job, Path("x"), parse(command_for_peer(mine, "march", "bank"))[1])
     assert theirs.options().agreed() == expected.agreed()
     assert pl.read_csv("some tables/b.csv").shape == sample.tables[1].shape
     assert "exists" in mpc("sample", job, "--out", "some tables", status=2).stderr
@@ -57,7 +59,9 @@ def test_the_commands_for_a_sample_and_for_the_peer_keep_the_options(mpc, job):
 
 def test_the_command_for_the_peer_is_quoted_and_leaves_out_private_choices():
     values = {"id": "my id", "features": "debts", "label": "fraud", "buckets": "16", "encoding": "gbk"}
-    words = shlex.split(command_for_peer(JobRequest("psi-bucketize", None, values), "a; $(b) 'c'", "bank"))
+    words = shlex.split(
+        command_for_peer(JobRequest("psi-bucketize", Path("x"), values), "a; $(b) 'c'", "bank")
+    )
     assert words[3:7] == ["--name", "a; $(b) 'c'", "--peer", "bank"]
     assert words[11:] == ["--id", "my id", "--features", "FEATURES", "--buckets", "16"]
 

@@ -58,7 +58,12 @@ def warm_job(name: str, work: Path) -> None:
         scratch.mkdir(parents=True)
         out.mkdir()
         run_job(
-            step.job, options, job.prepare(Source(path, path.name, scratch, files), options), link, seat, out
+            step.job,
+            options,
+            job.prepare(Source(path, path.name, scratch, files, seat.name, ("a", "b")), options),
+            link,
+            seat,
+            out,
         )
 
     with tempfile.TemporaryDirectory(dir=work) as temporary:

@@ -12,6 +12,7 @@ from mpcnode.errors import InputError
 from mpcnode.limits import MAX_LANES, MAX_ROWS
 
 FORMAT = 1
+MAX_JOB_NAME = 200
 ANY_HOST = ("0.0.0.0", "[::]")
 
 
@@ -84,6 +85,7 @@ class Config(Section):
     metrics: Address | None = None
     max_jobs: int = Field(default=4, ge=1, le=64)
     max_peer_rows: int = Field(default=100_000_000, ge=1, le=MAX_ROWS)  # an offer has its own
+    max_upload_mb: int = Field(default=2000, ge=1, le=2000)  # for each half
     lanes: int | None = Field(default=None, ge=1, le=MAX_LANES)
     executor: ExecutorName = "threads"
     link: Literal["near", "far"] | None = None  # measured for each job unless given

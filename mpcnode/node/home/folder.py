@@ -15,6 +15,7 @@ from mpcnode.node.home.access import CONTROL_CONTACT, CONTROL_KEY
 from mpcnode.node.home.config import (
     ANY_HOST,
     Config,
+    PeerRoute,
     check_name,
     first_problem,
     read_config,
@@ -107,6 +108,10 @@ class Home:
         card = self.write_card(endorsement=endorsement)
         audit(self.path, "rotated", fingerprint=card.fingerprint)
         return card
+
+    def route(self, card: Card) -> PeerRoute:
+        route = self.config.peers.get(card.name, PeerRoute())
+        return PeerRoute(address=route.address or card.address, proxy=route.proxy)
 
     def peers(self) -> dict[str, Card]:
         return {card.name: card for card in map(read_card, sorted(self.peers_path.glob("*.card")))}

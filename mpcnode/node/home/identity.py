@@ -56,8 +56,12 @@ def certificate_of(pem: bytes) -> str:
     return x509.load_pem_x509_certificate(pem).public_bytes(_PEM).decode()
 
 
+def private_key(identity: bytes) -> ec.EllipticCurvePrivateKey:
+    return cast(ec.EllipticCurvePrivateKey, serialization.load_pem_private_key(identity, None))
+
+
 def endorse(identity: bytes, successor: str) -> str:
-    key = cast(ec.EllipticCurvePrivateKey, serialization.load_pem_private_key(identity, None))
+    key = private_key(identity)
     return base64.b64encode(key.sign(_ENDORSEMENT + successor.encode(), ec.ECDSA(hashes.SHA256()))).decode()
 
 
@@ -96,6 +100,10 @@ class Card(Section):
         return x509.load_pem_x509_certificate(self.certificate.encode())
 
     @property
+    def public_key(self) -> ec.EllipticCurvePublicKey:
+        return cast(ec.EllipticCurvePublicKey, self._parsed.public_key())
+
+    @property
     def fingerprint(self) -> str:
         return "sha256:" + self._parsed.fingerprint(hashes.SHA256()).hex()
 
@@ -119,7 +127,7 @@ class Card(Section):
         """Whether this card holds the same certificate, or one that the previous key has signed."""
         if self.certificate == previous.certificate:
             return True
-        key = cast(ec.EllipticCurvePublicKey, previous._parsed.public_key())
+        key = previous.public_key
         try:
             signature = base64.b64decode(self.endorsement or "")
             key.verify(signature, _ENDORSEMENT + self.certificate.encode(), ec.ECDSA(hashes.SHA256()))

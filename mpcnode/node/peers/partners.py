@@ -12,7 +12,6 @@ import grpc
 from mpcnode.errors import InputError, MpcError, PeerLostError, RefusedError
 from mpcnode.net import tls
 from mpcnode.net.streams import GrpcLink, serve_lanes
-from mpcnode.node.home.config import PeerRoute
 from mpcnode.node.home.folder import Home
 from mpcnode.node.home.identity import Card, certificate_of
 from mpcnode.node.home.pins import Pins
@@ -97,13 +96,9 @@ class Partners:
                 partner = self[name]
                 if card != previous.get(name):
                     partner.redial.set()
-                if self.route(card).address and not partner.dialler:
+                if self._home.route(card).address and not partner.dialler:
                     partner.dialler = threading.Thread(target=self._keep_dialling, args=(name,), daemon=True)
                     partner.dialler.start()
-
-    def route(self, card: Card) -> PeerRoute:
-        route = self._home.config.peers.get(card.name, PeerRoute())
-        return PeerRoute(address=route.address or card.address, proxy=route.proxy)
 
     def problem(self, name: str) -> MpcError:
         """Why there is no session."""
@@ -112,14 +107,14 @@ class Partners:
             return RefusedError(card.expiry_warning())
         if problem := self[name].problem:
             return problem
-        if card and (address := self.route(card).address):
+        if card and (address := self._home.route(card).address):
             return PeerLostError(f"{name} does not answer at {address}. Run `mpc peers --check`.")
         if not self._home.config.listen:
             return PeerLostError(f"Neither this node nor {name} listens. One of them must set `listen`.")
         return PeerLostError(f"{name} has not connected. Ask them to run `mpc peers --check`.")
 
     def check(self, card: Card) -> list[Check]:
-        route, partner = self.route(card), self[card.name]
+        route, partner = self._home.route(card), self[card.name]
         checks = probe(card, route.address, route.proxy, self._home.key_path) if route.address else []
         if all(check.ok for check in checks):
             partner.redial.set()
@@ -191,7 +186,7 @@ class Partners:
             pause = _FIRST_RETRY_SECONDS if is_urged else min(2 * pause, _LAST_RETRY_SECONDS)
 
     def _dial(self, card: Card) -> None:
-        route, identity = self.route(card), self._home.key_path.read_bytes()
+        route, identity = self._home.route(card), self._home.key_path.read_bytes()
         if not route.address:
             return
         with tls.dial(route.address, identity, card.certificate.encode(), route.proxy) as channel:

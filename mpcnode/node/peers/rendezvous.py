@@ -70,7 +70,7 @@ class Rendezvous:
                     waiter.check()
                     theirs = next((m for m in partner.asks() if m.ask.name == ask.name), None)
                     if theirs and self._name < peer:
-                        theirs.accept()
+                        theirs.accept(ask.lineup)
                         return theirs
                     if mine and mine.error and not isinstance(mine.error, PeerLostError):
                         raise mine.error

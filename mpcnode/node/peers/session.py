@@ -17,14 +17,18 @@ import grpc
 from mpcnode.errors import MpcError, PeerLostError, ProtocolError, RefusedError
 from mpcnode.net.streams import GrpcLink
 from mpcnode.node.home.identity import Card
-from mpcnode.proto.peer_pb2 import Accept, Ask, End, Hello, Kept, Ready, Signal
+from mpcnode.proto.peer_pb2 import Accept, Ask, End, Hello, Holding, Kept, Lineup, Ready, Signal
 from mpcnode.text import printable
 from mpcnode.version import VERSION
 
 PROTOCOL = 3
-MAX_NAME = 200
 MAX_PAIRINGS = 1024
 _MAX_SIGNAL_BYTES = 1 << 16
+
+
+def works_with(version: str) -> bool:
+    """The jobs' protocols may change from one minor version to the next."""
+    return version.split(".")[:2] == VERSION.split(".")[:2]
 
 
 class Progress(IntEnum):
@@ -53,6 +57,8 @@ class Pairing:
     is_theirs: bool
     asked_at: float = field(default_factory=time.monotonic)
     progress: Progress = Progress.ASKED
+    peer_lineup: Lineup = field(default_factory=Lineup)
+    peer_holding: Holding = field(default_factory=Holding)
     link: GrpcLink | None = None
     error: MpcError | None = None
     on_error: Callable[[MpcError], None] = lambda error: None
@@ -64,9 +70,12 @@ class Pairing:
     def has_reached(self, progress: Progress) -> bool:
         return self.progress >= progress
 
-    def accept(self) -> None:
+    def accept(self, lineup: Lineup | None = None) -> None:
         self.progress = Progress.ACCEPTED
-        self.session.send(Signal(ticket=self.ticket, accept=Accept()))
+        self.session.send(Signal(ticket=self.ticket, accept=Accept(lineup=lineup)))
+
+    def say_holding(self, holding: Holding) -> None:
+        self.session.send(Signal(ticket=self.ticket, holding=holding))
 
     def ready(self) -> GrpcLink:
         self.link = GrpcLink(self.ticket, self.session.channel)
@@ -76,10 +85,10 @@ class Pairing:
     def kept(self) -> None:
         self.session.send(Signal(ticket=self.ticket, kept=Kept()))
 
-    def end(self, refusal: str = "") -> None:
+    def end(self, refusal: str = "", is_absence: bool = False) -> None:
         """Tell the peer that this side takes no further part."""
         if self.forget():
-            self.session.send(Signal(ticket=self.ticket, end=End(refusal=refusal)))
+            self.session.send(Signal(ticket=self.ticket, end=End(refusal=refusal, is_absence=is_absence)))
 
     def forget(self) -> bool:
         with self.session.changed:
@@ -129,8 +138,7 @@ class PeerSession:
         if not re.fullmatch(r"[0-9A-Za-z.+!-]{1,40}", signal.hello.version):
             raise self._nonsense()
         self.version = signal.hello.version
-        # The jobs' protocols may change from one minor version to the next.
-        if signal.hello.protocol != PROTOCOL or self.version.split(".")[:2] != VERSION.split(".")[:2]:
+        if signal.hello.protocol != PROTOCOL or not works_with(self.version):
             raise RefusedError(
                 f"This node runs mpcnode {VERSION} and {self.peer.name} runs {self.version}, "
                 "which cannot work together. Upgrade the older one."
@@ -148,10 +156,18 @@ class PeerSession:
             # Anything but an Ask may have crossed this side's End.
             if kind != "ask" or not re.fullmatch("[0-9a-f]{32}", signal.ticket):
                 return None
-            self.pairings[signal.ticket] = Pairing(self, signal.ticket, signal.ask, is_theirs=True)
+            self.pairings[signal.ticket] = Pairing(
+                self, signal.ticket, signal.ask, is_theirs=True, peer_lineup=signal.ask.lineup
+            )
             return self.pairings[signal.ticket]
         if (pairing.progress, kind) in _ON_SIGNAL and not (kind == "accept" and pairing.is_theirs):
             pairing.progress = _ON_SIGNAL[pairing.progress, kind]
+            if kind == "accept":
+                pairing.peer_lineup = signal.accept.lineup
+        elif kind == "holding" and pairing.is_accepted:
+            pairing.peer_holding = signal.holding
+        elif kind == "end" and signal.end.is_absence:
+            pairing.fail(PeerLostError(f"{self.peer.name} gave up: {printable(signal.end.refusal[:600])}"))
         elif kind == "end":
             refusal = printable(signal.end.refusal[:600])
             what = f"refused the job: {refusal}" if refusal else "withdrew the job. Ask them why."

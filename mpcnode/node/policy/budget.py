@@ -9,9 +9,10 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
-from mpcnode.errors import InputError, MpcError, RefusedError
+from mpcnode.errors import InputError, MpcError
 from mpcnode.node.home.folder import Home
 from mpcnode.node.records.audit import audit, now
+from mpcnode.node.records.failures import OpenRefusalError
 
 FORMAT = 1
 
@@ -21,8 +22,8 @@ CREATE TABLE charges (offer TEXT, peer TEXT, job TEXT, epsilon REAL, rerun_key T
 _DIGITS = 9  # so that thirty runs at 0.1 fit a budget of 3
 
 
-class OverBudgetError(RefusedError):
-    """Its text goes to the peer."""
+class OverBudgetError(OpenRefusalError):
+    """The request is refused, like one that the offer does not cover."""
 
 
 @dataclass(frozen=True)

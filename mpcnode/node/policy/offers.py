@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from mpcnode.errors import InputError, RefusedError
-from mpcnode.jobs.options import FileOption, JobOptions, Own, flag
+from mpcnode.jobs.options import FileFor, FileOption, JobOptions, Own, flag
 from mpcnode.jobs.registry import load_job
 from mpcnode.jobs.spec import Prepared, Source
 from mpcnode.limits import MAX_ROWS
@@ -31,16 +31,21 @@ class ApprovedJob:
 
     job: str
     options: JobOptions
-    files: Mapping[str, Path]  # INPUT, and the file options by field name
+    files: Mapping[str, Path]  # INPUT, and the file options by field name; none if it only computes
     input_name: str
     executor: str = ""
     lanes: int = 0
     max_peer_rows: int = MAX_ROWS
+    contributors: tuple[str, ...] = ()  # in the order of their names
     charge: Callable[[Prepared[Any]], None] = lambda prepared: None  # to an offer's privacy budget
 
-    def source(self, scratch: Path) -> Source:
+    @property
+    def has_table(self) -> bool:
+        return INPUT in self.files
+
+    def source(self, scratch: Path, party: str, parties: tuple[str, ...] = ()) -> Source:
         others = {name: path for name, path in self.files.items() if name != INPUT}
-        return Source(self.files[INPUT], self.input_name, scratch, others)
+        return Source(self.files[INPUT], self.input_name, scratch, others, party, parties)
 
 
 def read_options(text: str) -> dict[str, Any]:
@@ -65,7 +70,7 @@ class Offers:
             for job, terms in offer.jobs.items():
                 where = f"{self._home.config_path}: the offer {name} is wrong for {job}"
                 try:
-                    approved = self._validate_terms(offer, job, terms)
+                    approved = self._validate_terms(offer, job, self._with_files_read(job, terms))
                 except InputError as error:
                     raise InputError(f"{where}. {error}") from None
                 if not terms.from_run:
@@ -79,11 +84,12 @@ class Offers:
         terms = offer.jobs.get(ask.job)
         if terms is None:
             raise RefusedError(f"It offers {ask.dataset} only for {', '.join(offer.jobs)}.")
+        terms = self._with_files_read(ask.job, terms)
         try:
             options = self._agree(ask.job, terms, read_options(ask.options_json))
             check_parties(options, [self._home.config.name, peer])
-        except InputError:
-            raise RefusedError("The options are not valid for this offer.") from None
+        except InputError as error:
+            raise RefusedError(f"The options are not valid for this offer. {error}") from None
         files = self._files(offer, terms, options)
         if terms.from_run:
             folder = self._earlier_results(peer, ask)
@@ -107,9 +113,17 @@ class Offers:
         rerun_key = json.dumps(fingerprints) if all(fingerprints) else None
         self._ledger.charge(ask.dataset, peer, ask.job, spending.epsilon, rerun_key)
 
+    def _with_files_read(self, job: str, terms: OfferedJob) -> OfferedJob:
+        """Such as `sql_file`, which stands for `sql`. Only node.toml, never a peer, names these files."""
+        kind, values = load_job(job).options, terms.model_dump()
+        paths = {
+            name: str(self._home.path / str(values[name])) for name in kind.marked(FileFor) if name in values
+        }
+        return OfferedJob.model_validate(kind.with_files_read(values | paths))
+
     def _agree(self, job: str, terms: OfferedJob, theirs: dict[str, Any]) -> JobOptions:
-        # The engine changes neither the result nor what is revealed.
-        free = {"engine": theirs.get("engine", "auto")}
+        left = load_job(job).options.left_to_peer((terms.model_extra or {}) | terms.one_of)
+        free = {name: theirs[name] for name in left if name in theirs}
         picked, needs = {}, {}
         for name, choices in terms.one_of.items():
             fits = (c for c in choices if _parse(job, terms, {name: c}).agreed()[name] == theirs.get(name))
@@ -157,7 +171,9 @@ class Offers:
     def _validate_input(self, approved: ApprovedJob, where: str) -> None:
         with tempfile.TemporaryDirectory(dir=self._home.work_path) as scratch:
             try:
-                load_job(approved.job).prepare(approved.source(Path(scratch)), approved.options)
+                load_job(approved.job).prepare(
+                    approved.source(Path(scratch), self._home.config.name), approved.options
+                )
             except InputError as error:
                 # The message may quote cells, and a node's standard error is usually a log.
                 command = f"mpc run {approved.job} --dry-run"

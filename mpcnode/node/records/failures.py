@@ -4,12 +4,20 @@ import logging
 import traceback
 from pathlib import Path
 
-from mpcnode.errors import MpcError
+from mpcnode.errors import MpcError, PeerLostError, RefusedError
 from mpcnode.node.records.audit import log
 
 
 class CancelledError(MpcError):
     """The job was stopped on this side, on purpose."""
+
+
+class OpenRefusalError(RefusedError):
+    """Its text rests on no table, so the other parties are told it."""
+
+
+class AbsenceError(PeerLostError):
+    """A contributor never came. The other parties are told which."""
 
 
 def for_users(error: BaseException, job_id: str) -> MpcError:

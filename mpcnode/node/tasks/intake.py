@@ -3,7 +3,8 @@
 from contextlib import suppress
 
 from mpcnode.errors import MpcError, RefusedError
-from mpcnode.node.peers.session import MAX_NAME, Pairing
+from mpcnode.node.home.config import MAX_JOB_NAME
+from mpcnode.node.peers.session import Pairing
 from mpcnode.node.policy.offers import Offers
 from mpcnode.node.records.audit import audit
 from mpcnode.node.records.failures import CancelledError
@@ -46,7 +47,7 @@ class Intake:
             self.admit(record, pairing).start(approved)
         except MpcError as error:
             self._services.metrics.refusals.inc()
-            asked = {"peer": peer, "name": ask.dataset[:MAX_NAME], "job": ask.job[:MAX_NAME]}
+            asked = {"peer": peer, "name": ask.dataset[:MAX_JOB_NAME], "job": ask.job[:MAX_JOB_NAME]}
             with suppress(OSError):
                 audit(self._services.home.path, "request refused", **asked, reason=str(error))
             pairing.end(str(error) if isinstance(error, RefusedError) else "It takes no jobs now. Try later.")

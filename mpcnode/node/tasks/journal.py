@@ -28,6 +28,7 @@ class Journal:
         self._store = store
         self._metrics = metrics
         self._has_said_compiling = False
+        self._awaited: set[str] = set()
         record.id, record.submitted_at = secrets.token_hex(6), now()
         self.enter(State.PREPARING)
 
@@ -37,6 +38,11 @@ class Journal:
 
     def notice(self, sentence: str) -> None:
         self.events.put(RunEvent(notice=sentence))
+
+    def say_waiting_for(self, party: str) -> None:
+        if party not in self._awaited:
+            self._awaited.add(party)
+            self.events.put(RunEvent(waiting_for=party))
 
     def say_compiling(self) -> None:
         if not self._has_said_compiling and self._record.state != State.WAITING:

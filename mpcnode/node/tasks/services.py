@@ -8,6 +8,7 @@ from mpcnode.node.peers.partners import Partners
 from mpcnode.node.peers.rendezvous import Places, Rendezvous
 from mpcnode.node.records.metrics import Metrics
 from mpcnode.node.records.store import Store
+from mpcnode.node.uploads.inbox import Inbox
 
 
 @dataclass(frozen=True)
@@ -18,5 +19,6 @@ class Services:
     changed: threading.Condition  # guards the states of tasks and pairings, and wakes whoever waits on one
     partners: Partners
     rendezvous: Rendezvous
+    inbox: Inbox
     readers: Places  # bounds how many inputs are read at once
     is_trial: bool  # then the peer belongs to the same user, who need not consent to each column

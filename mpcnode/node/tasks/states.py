@@ -6,6 +6,7 @@ from enum import Enum, StrEnum, auto
 class State(StrEnum):
     PREPARING = auto()  # receiving and checking the input; the peer has heard nothing
     WAITING = auto()  # for the peer to bring its side
+    GATHERING = auto()  # the contributors' uploads, if the job has any
     QUEUED = auto()  # for a place on each node
     RUNNING = auto()
     FINISHING = auto()  # writing results after the last message, so the peer may go
@@ -18,6 +19,7 @@ class State(StrEnum):
 class Event(Enum):
     INPUT_CHECKED = auto()
     PEER_MET = auto()
+    UPLOADS_ARRIVED = auto()
     PLACES_TAKEN = auto()
     HUNG_UP = auto()
     RESULTS_WRITTEN = auto()
@@ -34,7 +36,8 @@ _WITH_PEER = _ALONE | {Event.PEER_LOST: State.STOPPING}
 # Events come from several threads. One that a state does not list has come too late, and changes nothing.
 TRANSITIONS: dict[State, dict[Event, State]] = {
     State.PREPARING: _WITH_PEER | {Event.INPUT_CHECKED: State.WAITING},
-    State.WAITING: _WITH_PEER | {Event.PEER_MET: State.QUEUED},
+    State.WAITING: _WITH_PEER | {Event.PEER_MET: State.GATHERING},
+    State.GATHERING: _WITH_PEER | {Event.UPLOADS_ARRIVED: State.QUEUED},
     State.QUEUED: _WITH_PEER | {Event.PLACES_TAKEN: State.RUNNING},
     State.RUNNING: _WITH_PEER | {Event.HUNG_UP: State.FINISHING},
     State.FINISHING: _ALONE | {Event.RESULTS_WRITTEN: State.DONE},
@@ -44,5 +47,5 @@ TRANSITIONS: dict[State, dict[Event, State]] = {
     State.CANCELLED: {},
 }
 
-UNMET = frozenset({State.PREPARING, State.WAITING})  # nothing is lost if a draining node ends these
-UNLISTED = frozenset({State.FINISHING, State.STOPPING})  # job records keep the state before
+UNMET = frozenset({State.PREPARING, State.WAITING, State.GATHERING})  # some party has yet to come
+UNLISTED = frozenset({State.GATHERING, State.FINISHING, State.STOPPING})  # job records keep the state before

@@ -14,22 +14,22 @@ from mpcnode.jobs.options import PartyName
 from mpcnode.jobs.registry import load_job
 from mpcnode.jobs.runner import Seat, run_job
 from mpcnode.jobs.spec import Prepared
+from mpcnode.net.channel import Link
 from mpcnode.net.streams import LinkBrokenError
 from mpcnode.node.execution import executors, warming
 from mpcnode.node.peers.session import Pairing, Progress
 from mpcnode.node.policy.budget import OverBudgetError
 from mpcnode.node.policy.offers import ApprovedJob
-from mpcnode.node.records.audit import now
-from mpcnode.node.records.failures import CancelledError, for_users
+from mpcnode.node.records.failures import AbsenceError, CancelledError, OpenRefusalError, for_users
 from mpcnode.node.tasks.journal import Journal
 from mpcnode.node.tasks.services import Services
 from mpcnode.node.tasks.states import TRANSITIONS, UNLISTED, Event, State
 from mpcnode.node.tasks.workspace import Workspace
-from mpcnode.proto.control_pb2 import JobRecord, RunEvent
-from mpcnode.proto.peer_pb2 import Ask
-from mpcnode.version import VERSION
+from mpcnode.node.uploads.gathering import Gathering
+from mpcnode.proto.control_pb2 import JobRecord
+from mpcnode.proto.peer_pb2 import Ask, Lineup
+from mpcnode.shared.schema import Roster
 
-REPORT_FORMAT = 1
 _GRACE_SECONDS = 1.0  # for frames and signals that travel on separate streams to catch up with each other
 _FLUSH_SECONDS = 60.0
 
@@ -53,6 +53,7 @@ class Task:
         self._pairing = pairing
         self._on_bad_submission = on_bad_submission
         self._on_leave = on_leave
+        self._gathering: Gathering | None = None  # if the job has contributors
         self._error: MpcError | None = None  # why it was stopped
 
     def start(self, approved: ApprovedJob, wait_seconds: float = 0) -> None:
@@ -81,9 +82,9 @@ class Task:
         if isinstance(error, OverBudgetError) and pairing:
             self._apply(Event.FAILED)
             self.journal.refused(error)
-            pairing.end(str(error))
-        elif pairing:
-            pairing.end()
+        if pairing:
+            is_open = isinstance(error, OpenRefusalError | AbsenceError)
+            pairing.end(str(error) if is_open else "", isinstance(error, AbsenceError))
         elif record.kind == "name" and record.state == State.PREPARING:
             self._on_bad_submission(self)
         self._end(error)
@@ -111,64 +112,97 @@ class Task:
         services, config = self._services, self._services.home.config
         if self._pairing:
             self._watch(self._pairing)
+        if approved.contributors:
+            self._gathering = self._begin_gathering(approved)
+        self.workspace.create()
         warming.import_job(approved.job)
         executor_name = approved.executor or config.executor
         executors.check_executor(executor_name, config.ray_address)
-        prepared = self._prepare(approved)
-        approved.charge(prepared)
+        prepared = self._prepare(approved) if approved.has_table else None
         self._advance(Event.INPUT_CHECKED)
+
         wait_began = time.perf_counter()
         pairing = self._meet(approved, prepared, wait_seconds)
         self._advance(Event.PEER_MET)
+        if self._gathering:
+            left, journal = wait_seconds - (time.perf_counter() - wait_began), self.journal
+            self._gathering.wait(
+                pairing, approved.has_table, left, self.check, journal.say_waiting_for, journal.notice
+            )
+        self._advance(Event.UPLOADS_ARRIVED)
+
         with services.rendezvous.turn(self, pairing) as link:
             began = time.perf_counter()
             self._advance(Event.PLACES_TAKEN)
             self.journal.audit(
                 "job started",
                 fingerprint=pairing.session.peer.fingerprint,
+                contributors=approved.contributors,
                 options=approved.options.agreed(),
-                rows=prepared.shape.rows,
-                columns=prepared.shape.columns,
+                rows=prepared and prepared.shape.rows,
+                columns=prepared and prepared.shape.columns,
             )
-            if executor_name == "ray":
-                self.journal.show_stage("Starting Ray workers", 0)
-            # A busy machine must not make a trial's loopback look far, which would change its traffic.
-            distance = "near" if services.is_trial else config.link
-            most = approved.lanes or config.lanes
-            with executors.open_executor(executor_name, config.ray_address, most, self.check) as (run, lanes):
-                seat = Seat(
-                    config.name,
-                    self.record.peer,
-                    lanes,
-                    run,
-                    distance,
-                    self.journal.show_stage,
-                    approved.max_peer_rows,
-                    lambda: self._advance(Event.HUNG_UP),
-                )
-                report = run_job(approved.job, approved.options, prepared, link, seat, self.workspace.out)
-        for notice in report["notices"][len(prepared.notices) :]:  # those about the result
-            self.journal.notice(notice)
-        report = {"format": REPORT_FORMAT} | report
-        report |= {
-            "version": VERSION,
+            fields = self._compute(approved, prepared, link, executor_name)
+        fields |= {
             "name": self.record.name,
             "started_at": self.record.submitted_at,
-            "ended_at": now(),
             "seconds": round(self.seconds + time.perf_counter() - began, 4),
             "waited_seconds": round(began - wait_began, 4),
             "fingerprint": pairing.session.own_fingerprint,
             "peer_fingerprint": pairing.session.peer.fingerprint,
             "executor": executor_name,
-            "files": sorted(path.name for path in self.workspace.out.iterdir()),
         }
-        self.workspace.finish(report)
+        report = self.workspace.finish(fields)
         self.check()
+        if self._gathering:
+            self._gathering.publish()
         if self.record.kind == "offer":
             self.workspace.keep(report["run_id"])
         elif self.record.kind == "peer-dataset" and not _is_one_sided(approved):
             self._await_kept(pairing)
         return report
+
+    def _compute(
+        self, approved: ApprovedJob, prepared: Prepared[Any] | None, link: Link, executor_name: str
+    ) -> dict[str, Any]:
+        config, gathering = self._services.home.config, self._gathering
+
+        def on_hang_up() -> None:
+            self._advance(Event.HUNG_UP)
+            if gathering and _is_one_sided(approved):  # or a contributor could time this side's writing
+                gathering.publish()
+
+        if executor_name == "ray":
+            self.journal.show_stage("Starting Ray workers", 0)
+        # A busy machine must not make a trial's loopback look far, which would change its traffic.
+        distance = "near" if self._services.is_trial else config.link
+        most = approved.lanes or config.lanes
+        with executors.open_executor(executor_name, config.ray_address, most, self.check) as (run, lanes):
+            seat = Seat(
+                config.name,
+                self.record.peer,
+                lanes,
+                run,
+                distance,
+                self.journal.show_stage,
+                approved.max_peer_rows,
+                on_hang_up,
+            )
+            if gathering:
+                uploads = gathering.open_uploads(link)
+                seat = replace(seat, job_name=self.record.name, uploads=uploads, deliver=gathering.deliver)
+            fields = run_job(approved.job, approved.options, prepared, link, seat, self.workspace.out)
+        for notice in fields["notices"][len(prepared.notices) if prepared else 0 :]:  # those about the result
+            self.journal.notice(notice)
+        return gathering.with_traffic(fields) if gathering else fields
+
+    def _begin_gathering(self, approved: ApprovedJob) -> Gathering:
+        home, pins, inbox = self._services.home, self._services.partners.pins, self._services.inbox
+        return Gathering(home, pins, inbox, self._roster(approved), approved.job, approved.options.agreed())
+
+    def _roster(self, approved: ApprovedJob) -> Roster:
+        nodes = self._services.home.config.name, self.record.peer
+        return Roster.of((*nodes, *approved.contributors), self.record.name)
 
     def _await_kept(self, pairing: Pairing) -> None:
         """No analyst watches the other side of an offer, so this one hears if its results were not stored."""
@@ -181,25 +215,27 @@ class Task:
 
     def _prepare(self, approved: ApprovedJob) -> Prepared[Any]:
         with self._services.readers.taken_by(self):
-            began = time.perf_counter()
-            self.workspace.create()
+            began, name = time.perf_counter(), self._services.home.config.name
             prepared = load_job(approved.job).prepare(
-                approved.source(self.workspace.scratch), approved.options
+                approved.source(self.workspace.scratch, name, self._roster(approved).parties),
+                approved.options,
             )
             self.seconds += time.perf_counter() - began
         for notice in prepared.notices:
             self.journal.notice(notice)
         self.check()
+        approved.charge(prepared)
         return replace(prepared, describe=list)  # which would keep the file's cells in memory
 
-    def _meet(self, approved: ApprovedJob, prepared: Prepared[Any], wait_seconds: float) -> Pairing:
+    def _meet(self, approved: ApprovedJob, prepared: Prepared[Any] | None, wait_seconds: float) -> Pairing:
         record = self.record
         if self._pairing:
             with self._services.changed:
                 self._pairing.accept()
             return self._pairing
-        ask = Ask(name=record.name)
-        if record.kind == "peer-dataset":
+        lineup = Lineup(contributors=approved.contributors, has_no_table=not prepared)
+        ask = Ask(name=record.name, lineup=lineup)
+        if record.kind == "peer-dataset" and prepared:
             spending_of = load_job(approved.job).spending
             ask = Ask(
                 dataset=record.name,
@@ -216,6 +252,11 @@ class Task:
                 self, record.peer, ask, wait_seconds, self._say_waiting
             )
             self._watch(self._pairing)
+        if tuple(self._pairing.peer_lineup.contributors) != approved.contributors:
+            raise OpenRefusalError(
+                f"{self._services.home.config.name} and {record.peer} name different contributors. "
+                "Agree on --parties, and run again."
+            )
         return self._pairing
 
     def _say_waiting(self) -> None:
@@ -223,7 +264,8 @@ class Task:
         if not partners[peer].session and not self._services.is_trial:
             self.journal.notice(str(partners.problem(peer)))
         if self.record.kind == "name":
-            self.journal.events.put(RunEvent(waiting_for=peer))
+            for party in (peer, *(self._gathering.not_here() if self._gathering else ())):
+                self.journal.say_waiting_for(party)
 
     def _watch(self, pairing: Pairing) -> None:
         def on_error(error: MpcError) -> None:
@@ -248,6 +290,8 @@ class Task:
 
     def _end(self, outcome: MpcError | dict[str, Any]) -> None:
         """Record the error or the report, and tell the client, once."""
+        if self._gathering:
+            self._gathering.close(outcome if isinstance(outcome, MpcError) else None)
         if not isinstance(outcome, MpcError):
             if self._apply(Event.RESULTS_WRITTEN):
                 self.journal.done(outcome)

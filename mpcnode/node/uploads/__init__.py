@@ -1,0 +1,1 @@
+"""Contributors' uploads and results: sealed, held on disk, and forwarded to the other node."""

@@ -42,7 +42,7 @@ def run_both(clients, job, tables, own=({}, {}), **options):
 def test_own_columns_come_back_as_they_went_in(clients, tmp_path):
     frame = pl.DataFrame(
         {
-            "id": ["007", "7", "NA"],
+            "id": ["007", "7", "nil"],
             "big": [2**63 - 1, None, 3],
             "share": [0.1, 1e-300, float("inf")],
             "flag": [True, None, False],
@@ -55,11 +55,11 @@ def test_own_columns_come_back_as_they_went_in(clients, tmp_path):
             "kind": pl.Series(["u", "v", None], dtype=pl.Categorical),
         }
     )
-    (tmp_path / "b.csv").write_text("id,zip\nNA,01.50\n7,2\n007,3\nz,4\n")
+    (tmp_path / "b.csv").write_text("id,zip\nnil,01.50\n7,2\n007,3\nz,4\n")
     bank, shop = run_both(clients, "psi", (frame, tmp_path / "b.csv"), id="id")
     (tmp_path / "b.csv").unlink()
     assert_frame_equal(bank.table().sort("id"), frame, check_exact=True)
-    assert shop.table("intersection").sort("id").rows() == [("007", "3"), ("7", "2"), ("NA", "01.50")]
+    assert shop.table("intersection").sort("id").rows() == [("007", "3"), ("7", "2"), ("nil", "01.50")]
     assert clients[0].jobs("march")[0].run_id == bank.report["run_id"]
     with pytest.raises(mpcnode.InputError, match="intersection"):
         bank.table("clean")

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mpcnode.client.request import Input, JobRequest, collusion_warning, open_input
-from mpcnode.errors import InputError
+from mpcnode.errors import InputError, ProtocolError
 from mpcnode.jobs.registry import load_job
 from mpcnode.jobs.spec import Prepared, Shape, Source
 from mpcnode.jobs.view import View
@@ -124,6 +124,13 @@ def _preview(parties: tuple[str, ...], requests: Mapping[str, JobRequest], assum
                     upload_bytes[party] = sum(map(len, halves.values()))
     assumed = next(iter(shapes.values()), Shape(rows=0))
     view = View(job, options, roster, {party: shapes.get(party, assumed) for party in owners}, name)
+    try:
+        learned = {party: view.learned(party) for party in parties}
+    except ProtocolError:  # the job words them from an input, and none is at hand
+        if shapes:
+            raise
+        learned = {}
+        assumptions.append("What each party learns depends on the others' inputs, so their dry runs show it.")
     steps = [(step.name, round(step.bytes)) for step in expected_traffic(view)] if shapes else []
     model = [CONTRIBUTORS_MODEL.format(*roster.nodes), *SECURITY_MODEL[1:]]
     return Preview(
@@ -133,7 +140,7 @@ def _preview(parties: tuple[str, ...], requests: Mapping[str, JobRequest], assum
         checked_at=datetime.now(UTC).isoformat(timespec="seconds"),
         options=options.agreed(),
         inputs=inputs,
-        learned={party: view.learned(party) for party in parties},
+        learned=learned,
         warnings=mine.warnings() + [collusion_warning(roster, party) for party in upload_bytes],
         security_model=model if roster.contributors else SECURITY_MODEL,
         expected_bytes=sum(count for _, count in steps),

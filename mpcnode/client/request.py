@@ -67,7 +67,7 @@ class JobRequest:
         return [
             leak.warning
             for name, leak in options.marked(Leaky).items()
-            if getattr(options, name) == leak.value
+            if leak.applies_to(getattr(options, name))
         ]
 
     def named_parties(self) -> dict[str, str]:

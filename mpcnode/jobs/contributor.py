@@ -15,7 +15,7 @@ from mpcnode.jobs.agreement import Claim, check_takes_more_owners
 from mpcnode.jobs.options import JobOptions
 from mpcnode.jobs.registry import load_job
 from mpcnode.jobs.spec import Prepared, Run, Shape
-from mpcnode.jobs.view import View
+from mpcnode.jobs.view import View, all_notices
 from mpcnode.shared.clear import ClearTable
 from mpcnode.shared.dictionaries import contributed_parts
 from mpcnode.shared.kept import Kept
@@ -84,5 +84,7 @@ def receive_results(
     view = View(load_job(job), options, roster, summary.owners, name)
     kept = None if summary.kept is None else Kept.without_rows(summary.kept)
     outcome = view.outcome(summary.run_id, job, Results.from_parcels(parcels), out, kept)
-    findings = view.job.write and view.job.write(outcome, prepared.data)
-    return view.report(summary.run_id, job, prepared) | (findings or {})
+    findings = (view.job.write and view.job.write(outcome, prepared.data)) or {}
+    return (
+        view.report(summary.run_id, job, prepared) | findings | {"notices": all_notices(prepared, findings)}
+    )

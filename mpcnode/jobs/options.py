@@ -48,6 +48,10 @@ class Leaky:
 
     value: str
     warning: str  # shown before the job runs
+    is_any_value: bool = False  # the option is leaky whenever it is given, and `value` is its name in `allow`
+
+    def applies_to(self, given: Any) -> bool:
+        return given is not None if self.is_any_value else bool(given == self.value)
 
 
 def _split_commas(value: Any) -> Any:

@@ -20,8 +20,8 @@ from mpcnode.jobs.contributor import results_for
 from mpcnode.jobs.options import JobOptions
 from mpcnode.jobs.plan import allowed_openings, owners_of, plan
 from mpcnode.jobs.registry import load_job
-from mpcnode.jobs.spec import Prepared
-from mpcnode.jobs.view import View
+from mpcnode.jobs.spec import Prepared, Shape
+from mpcnode.jobs.view import View, all_notices
 from mpcnode.limits import MAX_LANES, MAX_PARTIES, MAX_ROWS
 from mpcnode.net.channel import Channel, Link
 from mpcnode.ot.transfers import Transfers
@@ -45,6 +45,7 @@ class Seat:
     show_stage: Callable[[str, float], None] = lambda name, done: None
     max_peer_rows: int = MAX_ROWS
     on_hang_up: Callable[[], None] = lambda: None  # from then on, the job no longer needs the peer
+    check_peer: Callable[[Shape | None], None] = lambda shape: None  # may refuse what the peer says it brings
     job_name: str = ""  # as all parties gave it
     uploads: Mapping[str, bytes] = field(default_factory=dict)  # this node's half from each contributor
     deliver: Callable[[str, bytes], None] = lambda contributor, half: None  # its half of that one's results
@@ -85,6 +86,8 @@ def run_job(
 
     @cache
     def hang_up() -> None:
+        for name in roster.contributors:  # first, so that nobody can time the writing of results by it
+            seat.deliver(name, results_for(name, run))
         channel.exchange(np.zeros(1, np.uint8))
         channel.close()
         seat.on_hang_up()
@@ -105,8 +108,6 @@ def run_job(
         party.stage("Writing results", 0.98)
         findings |= job.write(view.outcome(run.id, job_name, session.results, out, session.kept), data) or {}
     hang_up()  # neither side keeps a result unless both have come this far
-    for name in roster.contributors:
-        seat.deliver(name, results_for(name, run))
 
     stages: dict[str, float] = {}
     for (name, start), (_, end) in pairwise([*starts, ("", time.perf_counter())]):
@@ -127,6 +128,7 @@ def run_job(
             "openings": sorted(map(list, openings)),
         }
         | findings
+        | {"notices": all_notices(prepared, findings)}
     )
 
 
@@ -150,6 +152,7 @@ def _agree(
             "Agree on --parties, and run again."
         )
     check_agreement(claims, seat.name, seat.max_peer_rows)
+    seat.check_peer(theirs.claim.shape)
     settings = Settings(lanes=min(mine.lanes, theirs.lanes), engine=options.engine)
     return replace(settings, link="far" if is_far or theirs.is_far else "near"), claims
 

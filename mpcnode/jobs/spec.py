@@ -147,8 +147,8 @@ class Run(Generic[_Options]):
 
     def stop(self, error: MpcError) -> NoReturn:
         """End the job for a reason that both nodes have just been shown, so that both give it."""
-        with suppress(MpcError):
-            self.hang_up()
+        with suppress(MpcError):  # wait until the other has it too
+            self.party.channel.exchange_json(None)
         raise error
 
     def index_of(self, name: str | None) -> int | None:

@@ -73,7 +73,6 @@ class View:
             "options": self.options.model_dump(mode="json"),
             "rows": prepared.shape.rows if prepared else 0,
             "learned": self.learned(self.name),
-            "notices": prepared.notices if prepared else [],
         } | (more_parties if self.roster.contributors else {})
 
     def _recipients(self, disclosure: Disclosure) -> list[str]:
@@ -84,3 +83,8 @@ class View:
     def _others(self, name: str) -> str:
         others = [other for other in self.roster.parties if other != name]
         return others[0] if len(others) == 1 else "each other party"
+
+
+def all_notices(prepared: Prepared[Any] | None, findings: Mapping[str, Any]) -> list[str]:
+    """Those about the input, then those that arose in the run."""
+    return list(dict.fromkeys([*(prepared.notices if prepared else ()), *findings.get("notices", ())]))

@@ -42,6 +42,7 @@ OTHERWISE_RANDOM = {
 IN_THE_CLEAR = {
     "runner._time_round_trip": "a zero",
     "runner.hang_up": "a zero",
+    "spec.stop": "a null",
     "runner._agree": "the options and shapes",
     "psi._look_up": "PSI's matches, as a bit for each shuffled tag",
 }

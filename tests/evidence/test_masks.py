@@ -20,7 +20,6 @@ from mpcnode.ot import products
 from mpcnode.ot.transfers import Transfers
 from mpcnode.protocols.buckets import Tally
 from mpcnode.protocols.equality import start_equality
-from mpcnode.protocols.hamming import all_distances
 from mpcnode.protocols.multiply import Factor
 from mpcnode.protocols.permute import Route
 from mpcnode.protocols.segments import copy_segments
@@ -110,9 +109,9 @@ def xor_products(party):
         products.xor_product(party.ot, 0, own(party, 0, FLAGS), own(party, 1, ROWS), 2)
 
 
-def hamming_distances(party):
-    weights = np.stack([VALUES, FLAGS])
-    all_distances(party, 0, ROWS[: 2 - party.index], own(party, 0, weights), (2, 1), 3)
+def weighted_sums(party):
+    weights = np.stack([VALUES, FLAGS], axis=1)
+    products.sum_product(party.ot, 1, own(party, 1, FLAGS), own(party, 0, weights), 3, columns=2)
 
 
 def two_layers(x, y):
@@ -161,7 +160,7 @@ def sums_by_bucket(party):
 
 PROTOCOLS = [
     xor_products,
-    hamming_distances,
+    weighted_sums,
     gmw,
     yao,
     equality,

@@ -55,12 +55,10 @@ def secrets_sent(run):
     """The kinds of secret of which any eight bytes in a row appear anywhere in a message."""
     cells = [cell for table in tables() for cell in table.drop("bad", strict=False).to_numpy().ravel()]
     amounts = np.concatenate([table["amount"].to_numpy() for table in tables()])
-    sketches = [part for sketch in run.seen.sketches for part in (sketch.signs, sketch.projections())]
     secrets = {
         "cell": [*(str(cell).encode() for cell in cells), *amounts, *amounts.astype(float)],
         "id hash": run.seen.id_hashes,
-        "sketch": sketches,
-        "blocking key": run.seen.blocking_keys,
+        **run.seen.encodings,
     }
     sent = words_at_every_byte(b"".join(payload for _, payload in run.seen.messages))
     needles = {

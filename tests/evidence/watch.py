@@ -14,7 +14,6 @@ import numpy as np
 from mpcnode.compute.party import Party
 from mpcnode.crypto import crhash, halfgates
 from mpcnode.crypto.aes import Aes, Prg
-from mpcnode.jobs.fuzzy import encode
 from mpcnode.net.channel import Channel
 from mpcnode.ot import transfers
 from mpcnode.ot.silent import CotStream
@@ -22,6 +21,7 @@ from mpcnode.ot.transfers import Transfers
 from mpcnode.ot.vole import _VoleStream
 from mpcnode.protocols import oprf
 from mpcnode.shared import ids
+from tests.evidence.jobs.fuzzy import ENCODERS
 
 WIRING = ("channel.", "products.send_packed", "products.receive_packed")
 _ODD = np.uint64(0x9E3779B97F4A7C15)
@@ -33,8 +33,7 @@ class Seen:
     openings: set = field(default_factory=set)  # (function, line, key)
     seeders: set = field(default_factory=set)  # the functions that gave a random stream its seed
     id_hashes: list = field(default_factory=list)
-    sketches: list = field(default_factory=list)
-    blocking_keys: list = field(default_factory=list)
+    encodings: dict = field(default_factory=lambda: defaultdict(list))  # kind -> arrays derived from records
     spent: dict = field(default_factory=lambda: defaultdict(list))  # (party, kind) -> arrays of digests
 
     def reused(self):
@@ -107,15 +106,13 @@ def watching():
             seen.id_hashes.append(real(*arguments))
             return seen.id_hashes[-1].copy()
 
-        @around(encode, "sketch")
-        def sketches(real, *arguments):
-            seen.sketches.append(real(*arguments))
-            return seen.sketches[-1]
+        for owner, name, kind, arrays_of in ENCODERS:
 
-        @around(encode, "blocking_keys")
-        def blocking_keys(real, *arguments):
-            seen.blocking_keys.append(real(*arguments))
-            return seen.blocking_keys[-1].copy()
+            @around(owner, name)
+            def encoding(real, *arguments, kind=kind, arrays_of=arrays_of):
+                result = real(*arguments)
+                seen.encodings[kind] += [array.copy() for array in arrays_of(result)]
+                return result
 
         @around(CotStream, "stream")
         def cots(real, self, count, consume):

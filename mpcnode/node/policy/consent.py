@@ -20,9 +20,10 @@ def check_explicit(options: JobOptions) -> None:
 
 def check_allowed(options: JobOptions, allowed: Sequence[str]) -> None:
     for name, leaky in options.marked(Leaky).items():
-        if getattr(options, name) == leaky.value and leaky.value not in allowed:
+        given = getattr(options, name)
+        if leaky.applies_to(given) and leaky.value not in allowed:
             raise InputError(
-                f"This node does not allow {flag(name)} {leaky.value}, which shows the peer more. "
+                f"This node does not allow {flag(name)} {given}, which shows the peer more. "
                 f'Its owner can set allow = ["{leaky.value}"] in node.toml.'
             )
 

@@ -1,6 +1,6 @@
 """Print fuzzy-intersect's F1, precision and recall on folders that hold a.csv, b.csv and truth.csv.
 
-    python benchmarks/linkage_quality.py FOLDER... [--overlap 0.1]
+    python benchmarks/linkage_quality.py FOLDER... [--overlap 0.1] [--output ids]
 
 Each folder is a trial run between two real nodes, with no option but --id. truth.csv lists the true pairs
 of row labels, a's first.
@@ -33,22 +33,25 @@ def main() -> None:
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--id", default="rec_id", help="the column of row labels")
     parser.add_argument("--overlap", type=float, help="first drop rows until only this share has a partner")
+    parser.add_argument("--output", choices=["matches", "ids"], default="matches")
     args = parser.parse_args()
 
-    print(f"{'tables':24} {'rows':>15} {'pairs':>7} threshold     F1 precision recall")
+    print(f"{'tables':24} {'rows':>15} {'pairs':>7}   found     F1 precision recall      MB")
     for folder in args.folders:
         a, b, truth = (
             pl.read_csv(folder / f"{name}.csv", infer_schema=False) for name in ("a", "b", "truth")
         )
-        if args.overlap:
+        if args.overlap is not None:
             a, b, truth = thin(a, b, truth, args.id, args.overlap)
-        results = mpcnode.trial("fuzzy-intersect", a, b, id=args.id)
-        found = set(zip(*(result.table()[args.id] for result in results), strict=True))
-        right, threshold = len(found & set(truth.rows())), results[0].report["threshold"]
+        results = mpcnode.trial("fuzzy-intersect", a, b, id=args.id, output=args.output)
+        left, right = (result.table() for result in results)
+        pairs = left.join(right, "link" if args.output == "ids" else "match")
+        found = set(pairs.select(args.id, f"{args.id}_right").rows())
+        true, report = len(found & set(truth.rows())), results[0].report
         print(
-            f"{folder.name:24} {f'{len(a)}+{len(b)}':>15} {len(truth):7} {threshold:9.2f} "
-            f"{2 * right / max(len(found) + len(truth), 1):6.4f} {right / max(len(found), 1):9.4f} "
-            f"{right / max(len(truth), 1):6.4f}"
+            f"{folder.name:24} {f'{len(a)}+{len(b)}':>15} {len(truth):7} {len(found):7} "
+            f"{2 * true / max(len(found) + len(truth), 1):6.4f} {true / max(len(found), 1):9.4f} "
+            f"{true / max(len(truth), 1):6.4f} {(report['bytes_sent'] + report['bytes_received']) / 1e6:7.0f}"
         )
 
 

@@ -3,8 +3,8 @@ import pytest
 
 from mpcnode.crypto.packing import rows_to_values, values_to_rows
 from mpcnode.protocols import candidates
-from mpcnode.protocols.candidates import NO_KEY, Blocking, find_candidates
-from mpcnode.protocols.hamming import Weights, all_distances, weighted_ones
+from mpcnode.protocols.candidates import NO_KEY, Blocking, find_candidates, look_up
+from mpcnode.protocols.hamming import weighted_ones
 from tests.support.parties import run_parties
 
 
@@ -16,6 +16,7 @@ def test_each_row_gets_its_first_hits_and_sees_only_noise(monkeypatch, receiver)
         np.column_stack([dice.permutation(600)[:rows] for _ in range(5)]).astype(np.uint64)
         for rows in blocking.rows
     ]
+    keys[1][:20, 1:3] = keys[0][:20, 1:3] = 600 + np.arange(20)[:, None]  # two hits on one row
     seen, open_bits = [], candidates.open_bits
     monkeypatch.setattr(
         candidates, "open_bits", lambda *args: seen.append(shown := open_bits(*args)) or shown
@@ -31,7 +32,10 @@ def test_each_row_gets_its_first_hits_and_sees_only_noise(monkeypatch, receiver)
     found = np.where(first.member ^ second.member, numbers, -1)[shares[receiver].bin_of_item].reshape(-1, 2)
     for own, candidates_found in zip(keys[receiver], found.tolist(), strict=True):
         _, rows = np.nonzero(((keys[1 - receiver] == own) & (own != NO_KEY)).T)
-        assert candidates_found == [*rows.tolist(), -1, -1][:2]
+        first_of_label = {}
+        for row in rows.tolist():
+            first_of_label.setdefault(row % 2**candidates.LABEL_BITS, row)
+        assert candidates_found == [*first_of_label.values(), -1, -1][:2]
 
     (pointers,) = (shown for shown in seen if shown is not None)
     assert len(set(pointers.tolist())) == len(pointers)
@@ -51,21 +55,30 @@ def test_a_row_without_keys_is_no_candidate_even_if_a_filler_equals_its_pointer(
     assert np.array_equal(first.member, second.member)
 
 
-@pytest.mark.parametrize("weigher", [0, 1])
-def test_weighted_hamming_distances(weigher):
-    dice = np.random.default_rng(weigher)
-    strings = dice.integers(256, size=(2, 7, 4), dtype=np.uint8)
-    weights = dice.integers(256, size=(7, 32), dtype=np.uint8)
+def test_a_look_up_yields_the_payloads_in_the_order_of_the_items():
+    items = [
+        np.column_stack([numbers] * 2).astype(np.uint64) for numbers in (np.arange(30), np.arange(50, 9, -1))
+    ]
 
     def protocol(party):
-        own, is_weigher = strings[party.index], party.index == weigher
-        paired = weighted_ones(
-            party, weigher, own, Weights(weights, np.arange(7)) if is_weigher else None, 13
-        )
-        every = all_distances(party, weigher, own, weights if is_weigher else None, (7, 7), 13)
-        return paired.values, every.values
+        payload = values_to_rows(items[1][:, 0], 6) if party.index else None
+        return look_up(party, 0, items[party.index], (30, 41), payload, 6).to_values()
 
-    paired, every = ((x + y) % 2**13 for x, y in zip(*run_parties(protocol), strict=True))
-    differs = np.unpackbits(strings[weigher][:, None] ^ strings[1 - weigher], axis=2, bitorder="little")
-    expected = (differs * weights[:, None]).sum(axis=2)
-    assert np.array_equal(every, expected) and np.array_equal(paired, expected.diagonal())
+    found = np.bitwise_xor(*run_parties(protocol)).tolist()
+    assert [value >> 1 if value & 1 else None for value in found] == [None] * 10 + [*range(10, 30)]
+
+
+@pytest.mark.parametrize(("weigher", "sets"), [(0, 1), (1, 3)])
+def test_weighted_sums_of_shared_bits(weigher, sets):
+    dice = np.random.default_rng(weigher)
+    flags, weights = (
+        dice.integers(2, size=(2, 7, 32), dtype=np.uint8),
+        dice.integers(-200, 200, (7, 32, sets)),
+    )
+
+    def protocol(party):
+        own = weights if party.index == weigher else None
+        return weighted_ones(party, weigher, flags[party.index], own, 13, sets).values
+
+    expected = ((flags[0] ^ flags[1])[..., None] * weights).sum(axis=1)
+    assert np.array_equal(sum(run_parties(protocol)) % 2**13, expected % 2**13)

@@ -4,11 +4,21 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from mpcnode.jobs.options import Leaky, Names, Own, ResultTo, TableOptions
+from mpcnode.jobs.options import IdAs, Leaky, Names, Own, ResultTo, TableOptions
 from mpcnode.jobs.spec import Disclosure, Job, Shape, deferred
 from mpcnode.text import quoted
 
+# The keys of the openings.
+MATCHES, REVIEW, LINKS, POINTERS, ORDERS = "pairs", "review", "link ids", "pointers", "orders"
+_MASKED = "masked values"
+
 _HEAVIEST = 1000
+_REVIEW = Leaky(
+    "review",
+    "With --review, each side learns which of its unmatched rows resemble one of the other's, and in which "
+    "fields. Those can be other people, such as relatives.",
+    is_any_value=True,
+)
 _OPEN_VECTORS = Leaky(
     "open-vectors",
     "With --method open-vectors, one side is handed a vector of every record of the other, matched or not. "
@@ -43,16 +53,32 @@ def _read_weights(value: Any) -> dict[str, float]:
     return {name.strip(): _number(weight) for name, weight in pairs}
 
 
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [] if value is None else [value]
+
+
 class FuzzyOptions(TableOptions):
     id: Annotated[Names | None, Own()] = Field(None, description="A row label, which takes no part.")
     fields: Annotated[Names | None, Own(explicit=True)] = Field(
-        None, description="The columns to compare, paired with the peer's by position; by default all others."
+        None, description="The columns to compare, such as first+last,dob; all (the default) or none."
+    )
+    key: Annotated[list[Names], BeforeValidator(_as_list), Own()] = Field(
+        [], max_length=16, description="Columns that match exactly. Each --key is a rule, tried in order."
+    )
+    id_as: IdAs = Field([])
+    ignore_case: bool = Field(False, description="Compare each --key after case folding.")
+    output: Literal["matches", "ids"] = Field(
+        "matches", description="ids adds a link id to every row, and shows nobody a match."
     )
     threshold: Annotated[Literal["auto"] | float, BeforeValidator(_read_threshold)] = Field(
-        "auto", description="The least cosine similarity of a match, or auto."
+        "auto",
+        description="auto decides by each pair's probability. A number is the least cosine similarity.",
+    )
+    review: Annotated[float | None, _REVIEW] = Field(
+        None, ge=0.01, lt=1, description="Also list the unmatched pairs from this probability up."
     )
     weights: Annotated[dict[str, float], BeforeValidator(_read_weights)] = Field(
-        {}, description="Field weights such as surname=2,city=0.5, in place of the measured ones (0 to 2)."
+        {}, description="Field weights for the cosine, such as surname=2,city=0.5. 0 leaves a field out."
     )
     result_to: ResultTo = None
     method: Annotated[Literal["private", "open-vectors"], _OPEN_VECTORS] = Field(
@@ -67,6 +93,36 @@ class FuzzyOptions(TableOptions):
     assign: Literal["first", "best"] = Field(
         "best", description="For open-vectors: a row takes the first or the most similar free vector."
     )
+
+    @property
+    def has_fields(self) -> bool:
+        return [name.lower() for name in self.fields or ()] != ["none"]
+
+    @property
+    def by_probability(self) -> bool:
+        return self.method == "private" and self.threshold == "auto"
+
+    @property
+    def measures_weights(self) -> bool:
+        return self.has_fields and self.encoder == "ngram" and not self.by_probability
+
+    @model_validator(mode="after")
+    def _check_result(self) -> Self:
+        if not self.has_fields and not self.key:
+            raise ValueError("--fields none leaves nothing to match on, so give a --key")
+        if self.id_as and not self.key:
+            raise ValueError("--id-as rewrites the columns of --key, so give one")
+        if self.method == "open-vectors" and (self.key or self.output == "ids"):
+            raise ValueError("--key and --output ids work only with --method private")
+        if self.output == "ids" and self.review is not None:
+            raise ValueError("--output ids shows nobody a pair, so leave out --review")
+        if self.output == "ids" and self.result_to:
+            raise ValueError("--output ids gives each side its own link ids, so leave out --result-to")
+        if self.review is not None and not (self.by_probability and self.has_fields):
+            raise ValueError(
+                "--review lists probabilities, so it needs --fields, --threshold auto and private"
+            )
+        return self
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
@@ -84,26 +140,46 @@ class FuzzyOptions(TableOptions):
 
 
 def _disclosures(options: FuzzyOptions, shape: Shape, name: str, peer: str) -> list[Disclosure]:
-    to = options.result_to
     shown = []
-    if options.encoder == "ngram":
+    if options.measures_weights:
         fields = "each field that --weights does not name" if options.weights else "each field"
         what = (
             f"a weight for {fields}: the rounded average of how well it tells each side's own records apart, "
             "or 0 if a side left it empty"
         )
         shown.append(Disclosure("weights", what))
+    return shown + (_in_private(options) if options.method == "private" else _openly(options, name, peer))
+
+
+def _in_private(options: FuzzyOptions) -> list[Disclosure]:
+    what = "which of its rows are matched, each with a random pair number, its kind and its score"
+    shown = [Disclosure(MATCHES, what, options.result_to)]
+    if options.output == "ids":
+        shown = [
+            Disclosure(LINKS, "a random link id for each of its rows, but no match, nor how many there are")
+        ]
+    if options.review is not None:
+        what = (
+            "which of its rows are in an unmatched pair that reaches --review, each with a random pair "
+            "number, its probability and how well each field agrees"
+        )
+        shown.append(Disclosure(REVIEW, what, options.result_to))
+    noise = {
+        POINTERS: "random pointers to candidates",
+        ORDERS: "uniformly random orders of the rows",
+        _MASKED: "numbers that are hidden under fresh random masks",
+    }
+    return shown + [Disclosure(key, what, is_noise=True) for key, what in noise.items()]
+
+
+def _openly(options: FuzzyOptions, name: str, peer: str) -> list[Disclosure]:
+    to = options.result_to
+    shown = [
+        Disclosure("exact", "which of its rows are matched to an equal record, and their pair numbers", to)
+    ]
     if options.threshold == "auto":
         what = "a threshold: the rounded average of what each side finds from its own look-alike records"
         shown.append(Disclosure("threshold", what))
-    numbers = "an opaque number for each" if to and options.method == "private" else "their pair numbers"
-    shown.append(Disclosure("exact", f"which of its rows are matched to an equal record, and {numbers}", to))
-    if options.method == "private":
-        what = (
-            "the score, and an opaque number for the other row, of each proposed pair that reaches the "
-            "threshold and holds one of its rows, but no vector, hash or blocking key"
-        )
-        return [*shown, Disclosure("similar", what, to), Disclosure("pointers", "random numbers", to, True)]
     receiver = to or min(name, peer)
     sender = peer if receiver == name else name
     what = (
@@ -123,8 +199,8 @@ JOB: Job[FuzzyOptions, Any] = Job(
     options=FuzzyOptions,
     prepare=deferred("mpcnode.jobs.fuzzy.records", "prepare"),
     disclosures=_disclosures,
-    traffic=deferred("mpcnode.jobs.fuzzy.job", "traffic"),
+    traffic=deferred("mpcnode.jobs.fuzzy.traffic", "traffic"),
     run=deferred("mpcnode.jobs.fuzzy.job", "run"),
     sample=deferred("mpcnode.jobs.fuzzy.sample", "sample"),
-    tables={"matches.csv": (int, str, float, ...)},
+    tables={"matches.csv": (int, str, float, ...), "review.csv": (int, float, ...)},
 )

@@ -1,95 +1,92 @@
-"""The private method: equal records first, then proposals, of which each sender row takes the best.
+"""The private method: exact rules in order, then equal and similar records, and one opening at the end.
 
-An automatic threshold is approached from above: a first opening shows only the clear matches, and their
-number settles how far the second goes. So nothing below the final threshold is ever shown.
-Reveals: the exact pairs; to the receiver, its rows' proposals at or above the threshold; to the sender, the
-score of the proposal that each of its rows takes. Under --result-to, the sender is shown none of this, and
-the receiver also sees which of its proposals are for rows that the exact pass took.
+Every step runs on all rows, whatever the earlier ones found, so the traffic follows from the plan alone.
 """
 
 import numpy as np
 
-from mpcnode.arrays import Array
+from mpcnode.arrays import Rows
+from mpcnode.compute.circuits import evaluate
 from mpcnode.compute.party import Party
-from mpcnode.crypto.permutation import invert, random_permutation
-from mpcnode.jobs.fuzzy import FuzzyOptions
-from mpcnode.jobs.fuzzy.blocking import distinct_keys
-from mpcnode.jobs.fuzzy.calibrate import raised_threshold
-from mpcnode.jobs.fuzzy.encode import Encoding
-from mpcnode.jobs.fuzzy.exact import match_equal
-from mpcnode.jobs.fuzzy.proposals import (
-    Contest,
-    Entrants,
-    Proposals,
-    best_candidates,
-    hear_pairs,
-    open_proposals,
-    tell_pairs,
-)
-from mpcnode.jobs.fuzzy.records import Links, Records
-from mpcnode.jobs.fuzzy.vectors import distance_of, score_of
-from mpcnode.ot.products import held
+from mpcnode.compute.shares import Bits
+from mpcnode.errors import ProtocolError
+from mpcnode.jobs.fuzzy import LINKS, MATCHES, ORDERS, POINTERS, REVIEW, FuzzyOptions
+from mpcnode.jobs.fuzzy.cosine import propose as cosine
+from mpcnode.jobs.fuzzy.delivery import Pairs, draw_identities, open_links, open_pairs
+from mpcnode.jobs.fuzzy.plan import Plan
+from mpcnode.jobs.fuzzy.probability import propose as probability
+from mpcnode.jobs.fuzzy.proposals import add_matches, exact_proposals, first_made
+from mpcnode.jobs.fuzzy.records import Entities
+from mpcnode.jobs.fuzzy.results import Matches, Outcome, Review
+from mpcnode.jobs.spec import Run
+from mpcnode.protocols.buckets import MASKED
 
 
-def link_privately(
-    party: Party, contest: Contest, records: Records, encoding: Encoding, options: FuzzyOptions
-) -> Links:
-    """The records are in content order, which breaks all ties."""
-    receiver, is_sender = contest.receiver, party.index != contest.receiver
-    tell_sender, is_auto, most_pairs = (
-        options.result_to is None,
-        options.threshold == "auto",
-        min(contest.rows),
-    )
-    # Which side receives follows from the row counts, so these are declared to whoever gets a result.
-    for key in ("pointers", "similar"):
-        party.record_opening(key, None if tell_sender else receiver)
+def link_privately(run: Run[FuzzyOptions], plan: Plan, entities: Entities) -> Outcome:
+    party, options, to = run.party, run.options, run.index_of(run.options.result_to)
+    _record_openings(party, options, to)
+    if 0 in plan.rows:
+        return _nothing(party, plan, to)
 
-    numbers = random_permutation(party.prg, contest.rows[party.index]) if is_sender else None
-    equal, taken = match_equal(party, receiver, records.texts(), contest.rows, tell_sender, numbers)
-    is_active = records.is_usable()
-    is_active[equal] = False
-    rest = np.arange(len(is_active))
-    if tell_sender:
-        rest = np.delete(rest, equal)
-        contest = Contest(receiver, (contest.rows[0] - len(equal), contest.rows[1] - len(equal)))
-        numbers = random_permutation(party.prg, len(rest)) if is_sender else None
-    no_more = Links(equal, rest[:0], np.zeros(0), encoding.threshold)
-    if 0 in contest.rows:
-        return no_more
+    identities = draw_identities(party, plan)
+    matches = similar = None
+    for key in entities.keys:
+        party.stage("Matching keys", 0.02)
+        proposals = exact_proposals(party, plan, key, identities)
+        matches = proposals if matches is None else add_matches(party, plan, matches, proposals)
+    if plan.fields:
+        party.stage("Encoding records", 0.05)
+        similar = (probability if options.by_probability else cosine).propose(run, plan, entities, identities)
+        party.stage("Matching equal records", 0.8)
+        equal = exact_proposals(party, plan, entities.whole_records(options.by_probability), identities)
+        party.stage("Making matches one to one", 0.82)
+        matches = add_matches(party, plan, matches, first_made(party, equal, similar.proposals))
+    if matches is None:
+        raise ValueError("there is neither a key nor a field")
+    weights = similar.weights if similar else None
 
-    is_active = is_active[rest]
-    keys = None if encoding.keys is None else distinct_keys(encoding.keys[rest] * is_active[:, None])
-    best = best_candidates(party, contest, Entrants(encoding.sketches.take(rest), is_active, numbers, keys))
-
-    def winners_at(threshold: float) -> Proposals | None:
-        proposals = open_proposals(party, contest, best, is_active, distance_of(threshold))
-        return None if proposals is None else _winners(proposals, taken)
-
-    def threshold_after(distances: Array) -> float:
-        clear_pairs = len(equal) + np.count_nonzero(distances <= distance_of(highest))
-        return raised_threshold(encoding.threshold, int(clear_pairs), most_pairs) if is_auto else highest
-
-    highest = raised_threshold(encoding.threshold, 0, most_pairs) if is_auto else encoding.threshold
-    winners = winners_at(highest)
-    if is_auto:
-        winners = winners_at(highest if winners is None else threshold_after(winners.distances))
-
-    if winners is not None:
-        rows, distances = winners.rows, winners.distances
-        if tell_sender:
-            tell_pairs(party, contest.rows[1 - receiver], winners.numbers, distances)
-    elif tell_sender:
-        won, distances = hear_pairs(party, contest, distance_of(encoding.threshold))
-        rows = invert(held(numbers))[won]
-    else:
-        return no_more
-    return Links(equal, rest[rows], score_of(distances), threshold_after(distances))
+    if options.output == "ids":
+        return Outcome(links=open_links(party, plan, matches, identities), weights=weights)
+    figures = [matches.is_exact, evaluate(party, _and_not, matches.grade, matches.is_exact)]
+    pairs = open_pairs(party, plan, matches.is_made, matches.identity, figures, MATCHES, to)
+    review = None
+    if similar and similar.review:
+        is_shown = evaluate(party, _and_not, similar.review.is_worth_it, matches.is_made)
+        figures = [similar.proposals.grade, *similar.review.levels]
+        if listed := open_pairs(party, plan, is_shown, similar.proposals.identity, figures, REVIEW, to):
+            review = Review(
+                listed.entities, probability.score_of(listed.figures[:, 0]), listed.figures[:, 1:]
+            )
+    return Outcome(pairs and _matches(pairs, options), review, weights=weights)
 
 
-def _winners(proposals: Proposals, taken: Array) -> Proposals:
-    """The best proposal for each sender row that is still free, in the order of the opaque numbers."""
-    order = np.argsort(proposals.distances, kind="stable")
-    order = order[~np.isin(proposals.numbers[order], taken)]
-    best = order[np.unique(proposals.numbers[order], return_index=True)[1]]
-    return Proposals(proposals.rows[best], proposals.distances[best], proposals.numbers[best])
+def _record_openings(party: Party, options: FuzzyOptions, to: int | None) -> None:
+    """Which side is shown the noise follows from the row counts, so it is declared for both."""
+    for key in (POINTERS, ORDERS, MASKED, *[LINKS] * (options.output == "ids")):
+        party.record_opening(key, None)
+    if options.output == "matches":
+        for key in (MATCHES, *[REVIEW] * (options.review is not None)):
+            party.record_opening(key, to)
+    if options.measures_weights:
+        party.record_opening("weights", None)
+
+
+def _nothing(party: Party, plan: Plan, to: int | None) -> Outcome:
+    if plan.options.output == "ids":
+        links: Rows = party.prg.array((plan.rows[party.index], plan.link_bytes), np.uint8)
+        return Outcome(links=links)
+    none = np.zeros(0, np.int64)
+    review = None if plan.options.review is None else Review(none, none / 1, none.reshape(0, plan.fields))
+    return Outcome(Matches(none, none > 0, none / 1), review) if to in (None, party.index) else Outcome()
+
+
+def _matches(pairs: Pairs, options: FuzzyOptions) -> Matches:
+    if len(np.unique(pairs.entities)) < len(pairs.entities):
+        raise ProtocolError("The peer's shares match a row twice, so the job was stopped.")
+    is_exact, grades = pairs.figures[:, 0] == 1, pairs.figures[:, 1]
+    scores = (probability if options.by_probability else cosine).score_of(grades)
+    return Matches(pairs.entities, is_exact, np.where(is_exact, 1.0, scores))
+
+
+def _and_not(kept: Bits, unless: Bits) -> Bits:
+    return kept & ~unless

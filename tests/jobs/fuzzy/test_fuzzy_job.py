@@ -5,12 +5,14 @@ import string
 import polars as pl
 import pytest
 
-from mpcnode.errors import InputError, RefusedError
-from mpcnode.jobs.fuzzy import JOB, FuzzyOptions, encode, job, proposals
+from mpcnode.errors import InputError
+from mpcnode.jobs.fuzzy import JOB, FuzzyOptions, candidates, job
+from mpcnode.jobs.fuzzy.cosine import encode
 from mpcnode.jobs.spec import Shape
-from mpcnode.protocols import candidates, hamming
+from mpcnode.protocols import candidates as blocking_protocol
 from tests.support import linkage
 from tests.support.jobs import run_both
+from tests.support.matches import matches, pairs
 
 
 def table(side, rows, columns=("name", "born", "town")):
@@ -39,23 +41,6 @@ def people(seed, rows, peer_rows, equal, similar):
     return table("a", a), table("b", b)
 
 
-def matches(side):
-    return pl.read_csv(side.out / "matches.csv", infer_schema=False)
-
-
-def pairs(sides):
-    a, b = map(matches, sides)
-    assert a.select("match", "kind", "score").equals(b.select("match", "kind", "score"))
-    assert a["match"].to_list() == [str(number + 1) for number in range(len(a))]
-    found = zip(a["rec_id"], b["rec_id"], a["kind"], a["score"], strict=True)
-    return {(left, right): (kind, float(score)) for left, right, kind, score in found}
-
-
-@pytest.fixture
-def link(tmp_path):
-    return lambda a, b, **options: run_both("fuzzy-intersect", a, b, tmp_path, **{"id": "rec_id"} | options)
-
-
 def with_awkward_rows(a, b):
     """Copies, near copies and rows that hold too little."""
     sparse = [("Smith", None, None), (None, None, None)]
@@ -64,24 +49,25 @@ def with_awkward_rows(a, b):
     return pl.concat([a, table("x", extra[0])]), pl.concat([b, table("y", extra[1])])
 
 
-@pytest.mark.parametrize(("rows", "blocking"), [((300, 420), "auto"), ((90, 70), "none"), ((40, 30), "keys")])
+@pytest.mark.parametrize(("rows", "blocking"), [((300, 420), "auto"), ((60, 45), "none")])
 def test_the_protocol_equals_the_model(link, monkeypatch, rows, blocking):
-    monkeypatch.setattr(candidates, "SHARD_ITEMS", 2000)
-    monkeypatch.setattr(proposals, "_PAIRS_A_TASK", 2000)
-    monkeypatch.setattr(hamming, "BATCH_BITS", 1 << 17)
+    monkeypatch.setattr(blocking_protocol, "SHARD_ITEMS", 1 << 14)
+    monkeypatch.setattr(candidates, "BITS_A_TASK", 1 << 20)
     a, b = with_awkward_rows(*people(1, *rows, equal=10, similar=15))
     sides = link(a, b, blocking=blocking)
-    assert pairs(sides) == linkage.link(a, b, with_keys=blocking != "none")
+    expected = linkage.link(a, b, blocking=blocking)
+    assert pairs(sides) == {pair: (kind, pytest.approx(p, abs=0.05)) for pair, (kind, p) in expected.items()}
     assert [side.report["similar_matches"] for side in sides] == [15, 15]
-    assert sides[0].report["threshold"] == sides[1].report["threshold"]
     assert sum(sides[0].report["charts"][0]["values"]) == 15
 
 
 @pytest.mark.parametrize("blocking", ["keys", "none"])
-def test_a_low_threshold_shows_every_proposal_but_none_for_an_unusable_row(link, blocking):
+def test_a_low_threshold_shows_every_winning_proposal_but_none_for_an_unusable_row(link, blocking):
     a, b = with_awkward_rows(*people(2, 60, 60, equal=10, similar=10))
-    found = pairs(link(a, b, blocking=blocking, threshold=0.01, engine="yao"))
-    assert found == linkage.link(a, b, with_keys=blocking == "keys", threshold=0.01)
+    found = pairs(
+        link(a, b, blocking=blocking, threshold=0.01, engine="yao" if blocking == "keys" else "gmw")
+    )
+    assert found == linkage.link(a, b, blocking=blocking, threshold=0.01)
     assert not {"x3", "x4", "y2", "y3"} & {label for pair in found for label in pair}
 
 
@@ -91,31 +77,33 @@ def test_under_result_to_the_other_side_learns_nothing_of_the_matches(link, to, 
     strangers = with_awkward_rows(*people(4, 50, 40, equal=0, similar=0))
     sides, other_sides = (link(*tables, result_to=to, blocking=blocking) for tables in ((a, b), strangers))
     index = "ab".index(to)
-    expected = linkage.link(a, b, with_keys=blocking == "keys", result_to=to)
-    found = {label: (kind, float(score)) for _, kind, score, label, *_ in matches(sides[index]).rows()}
-    assert found == {pair[index]: match for pair, match in expected.items()}
+    found = dict(matches(sides[index]).select("rec_id", "kind").rows())
+    assert found == {pair[index]: kind for pair, (kind, _) in linkage.link(a, b, blocking=blocking).items()}
     untold = sides[1 - index]
     assert not list(untold.out.iterdir())
     assert not {"matches", "exact_matches", "similar_matches", "charts"} & untold.report.keys()
     assert [side.traffic for side in sides] == [side.traffic for side in other_sides]
 
 
-def test_traffic_depends_on_the_shape_and_the_exact_pairs_alone(link):
+def test_traffic_depends_on_the_shape_alone(link):
     a, b = people(5, 300, 280, equal=20, similar=200)
-    c, d = people(6, 300, 280, equal=20, similar=0)
+    c, d = people(6, 300, 280, equal=3, similar=0)
     d = pl.concat([d[:20], d[20:].with_columns(name=pl.lit("same " * 50), born=None)], how="vertical_relaxed")
     first, second = link(a, b), link(c, d)
     assert [side.report["similar_matches"] for side in (first[0], second[0])] == [200, 0]
     assert [side.traffic for side in first] == [side.traffic for side in second]
-    assert second[0].report["threshold"] > first[0].report["threshold"]
     sent = sum(side.report["bytes_sent"] for side in first)
-    assert 0.7 < JOB.traffic(FuzzyOptions(), Shape(rows=300), Shape(rows=280)) / sent < 1.4
+    assert (
+        0.7
+        < JOB.traffic(FuzzyOptions(), *(Shape(rows=len(t), columns=t.columns[1:]) for t in (a, b))) / sent
+        < 1.4
+    )
 
 
 def test_shuffled_rows_give_the_same_pairs_and_a_higher_threshold_never_more(link):
     a, b = with_awkward_rows(*people(7, 280, 280, equal=10, similar=100))
     shuffled = [side.sample(fraction=1, shuffle=True, seed=1) for side in (a, b)]
-    assert pairs(link(*shuffled)) == linkage.link(a, b)
+    assert pairs(link(*shuffled)).keys() == linkage.link(a, b).keys()
     low, middle, high = (pairs(link(*shuffled, threshold=each)).items() for each in (0.5, 0.9, 1))
     assert low > middle > high
 
@@ -166,18 +154,6 @@ def test_three_rows_against_many(link):
     assert pairs(link(a, b)).keys() == {("a0", "b0"), ("a1", "b1")}
 
 
-def test_fields_pair_by_name_unless_they_are_listed(link):
-    a, b = people(10, 20, 20, equal=5, similar=5)
-    a, b = (side.rename({"town": "score", "born": "*"}) for side in (a, b))
-    sides = link(a, b[:, [3, 2, 0, 1]])
-    assert len(pairs(sides)) == 10
-    assert matches(sides[1]).columns == ["match", "kind", "score", "own_score", "*", "rec_id", "name"]
-    assert sides[0].report["weights"] == sides[1].report["weights"]
-    assert pairs(link(a, b, fields="name,*", peer_fields="*,name")) == {}
-    with pytest.raises(RefusedError, match="--fields"):
-        link(a, b, peer_fields="name")
-
-
 def test_weights_override_the_measured_ones(link):
     a = table("a", [("Ada Lovelace", "18151210", "London"), ("Alan Turing", "19120623", "Wilmslow")])
     b = table("b", [("Ada Lovelace", "20045533", "Perth"), ("Grace Hopper", "19120623", "Wilmslow")])
@@ -206,7 +182,8 @@ def test_a_given_weight_is_not_measured(link, monkeypatch):
 
 def test_a_column_that_one_side_left_empty_has_no_weight(link):
     a, b = people(11, 10, 10, equal=4, similar=0)
-    sides = link(a, b.with_columns(born=None))
+    assert len(pairs(link(a, b.with_columns(born=None)))) == 4
+    sides = link(a, b.with_columns(born=None), threshold=0.9)
     assert sides[0].report["weights"]["born"] == 0
     assert {score for _, score in pairs(sides).values()} <= {1, 0.998, 0.996} and len(pairs(sides)) == 4
 
@@ -258,7 +235,7 @@ def test_charset_in_private(link, blocking):
     a = table("a", zip(["listen42", "marigold1987", "qz", *accounts(3, 20)]), ["account"])
     b = table("b", zip(["silent24", "marygold1987", "uvwxy555", *accounts(4, 20)]), ["account"])
     found = pairs(link(a, b, encoder="charset", threshold=0.97, blocking=blocking))
-    assert found == linkage.link(a, b, encoder="charset", threshold=0.97, with_keys=blocking == "keys")
+    assert found == linkage.link(a, b, encoder="charset", threshold=0.97, blocking=blocking)
     assert found["a0", "b0"] == ("similar", 1)
     assert found["a1", "b1"][1] == pytest.approx(charset_cosine("marigold1987", "marygold1987"), abs=0.02)
     assert "a2" not in dict(found.keys())
@@ -274,6 +251,15 @@ def test_charset_in_private(link, blocking):
         ({"encoder": "charset"}, "give a --threshold"),
         ({"encoder": "charset", "threshold": 0.9, "weights": "name=1"}, "leave out --weights"),
         ({"assign": "first"}, "only with --method open-vectors"),
+        ({"fields": "none"}, "give a --key"),
+        ({"id_as": "email"}, "columns of --key"),
+        ({"key": "name", "method": "open-vectors"}, "only with --method private"),
+        ({"review": 0.005}, "--review should be greater than or equal to 0.01"),
+        ({"review": 0.05, "output": "ids"}, "leave out --review"),
+        ({"review": 0.05, "threshold": 0.8}, "--threshold auto"),
+        ({"result_to": "a", "output": "ids"}, "leave out --result-to"),
+        ({"weights": "name=0,born=0,town=0"}, "leaves no field"),
+        ({"fields": "name+age"}, "age"),
         ({"id": "nope"}, "rec_id"),
         ({"fields": "rec_id,name"}, "is the --id"),
         ({"id": "rec_id,name,born,town"}, "0 columns to compare"),

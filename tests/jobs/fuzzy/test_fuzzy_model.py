@@ -3,10 +3,9 @@ import polars as pl
 import pytest
 
 from mpcnode.crypto.aes import Prg
-from mpcnode.jobs.fuzzy import blocking, calibrate, vectors
+from mpcnode.jobs.fuzzy.candidates import distinct_keys
+from mpcnode.jobs.fuzzy.cosine import blocking, calibrate, vectors
 from mpcnode.jobs.fuzzy.normalise import normalise
-from tests.support import linkage
-from tests.support.jobs import SHARED_DATA, needs_shared_data
 
 
 def spelt(*cells):
@@ -23,6 +22,7 @@ def spelt(*cells):
         ),
         ("15551234567", ["+1 (555) 123-4567", "1.555.123.4567", "１５５５ １２３ ４５６７", "١٥٥٥١٢٣٤٥٦٧"]),
         ("jose oneil strasse", ["José O'Neil-Straße", " JOSE\u0301  O’NEIL,\nSTRASSE "]),
+        ("kxtg1034 2b", ["KX-TG1034 2-B", "kxtg1034/2b"]),
         ("2219", ["2219", "2219.0"]),
         ("", [None, " ", "N/A", "NULL", "?", "-"]),
         ("na", ["Na"]),
@@ -45,12 +45,20 @@ def random_words(seed, count, length):
     return pl.Series([row.tobytes().decode() for row in letters])
 
 
+def distances(sketches):
+    """From each record of the first half to its fellow in the second."""
+    first, second = np.split(sketches.signs, 2)
+    return (np.unpackbits(first ^ second, axis=1, bitorder="little") * sketches.sizes[: len(first)]).sum(
+        axis=1, dtype=int
+    )
+
+
 def test_the_score_estimates_the_cosine():
     names, towns = random_words(b"names", 400, 9), random_words(b"towns", 800, 9)
     records = pl.DataFrame({"name": pl.concat([names, names]), "town": towns})
     sketches = vectors.sketch(vectors.bigram_vectors(records), np.array([3.0, 1.0]))
     assert (sketches.sizes.sum(axis=1) == vectors.FARTHEST).all()
-    scores = vectors.score_of(sketches.distances(np.arange(400), sketches.signs[400:]))
+    scores = vectors.score_of(distances(sketches))
     assert scores.mean() == pytest.approx(0.75, abs=0.02) and scores.std() < 0.05
 
 
@@ -60,8 +68,7 @@ def test_a_mostly_empty_record_needs_closer_agreement():
         vectors.sketch(vectors.bigram_vectors(pl.DataFrame(rows, orient="row")), np.ones(len(rows[0])))
         for rows in (names, [(*name, *[""] * 10) for name in names])
     )
-    first = np.array([0])
-    assert sparse.distances(first, sparse.signs[1:]) > full.distances(first, full.signs[1:]) + 30
+    assert distances(sparse) > distances(full) + 30
 
 
 def test_fields_that_agree_together_share_their_weight():
@@ -75,22 +82,11 @@ def test_fields_that_agree_together_share_their_weight():
 
 
 def test_a_key_stays_with_one_record_at_most():
-    keys = np.array([[5, 7], [5, 8], [6, 9], [6, 10], [6, 0], [5, 7]], np.uint64)
-    assert blocking.distinct_keys(keys).tolist() == [[5, 7], [0, 8], [0, 9], [0, 10], [0, 0], [0, 0]]
+    keys = np.array([[5, 7], [5, 7], [6, 9], [6, 10], [6, 0]], np.uint64)
+    assert distinct_keys(keys).tolist() == [[5, 0], [0, 7], [0, 9], [0, 10], [0, 0]]
 
 
 def test_both_sides_derive_the_same_keys_on_any_machine():
     records = pl.DataFrame({"name": ["ada lovelace"], "born": ["18151210"], "town": ["london"]})
     keys = blocking.blocking_keys(records, vectors.bigram_vectors(records), np.array([12, 14, 6]), 50_000)
     assert int(keys.sum()) == 15495333035970274770
-
-
-@needs_shared_data
-@pytest.mark.parametrize(
-    ("name", "least"), [("febrl4", 0.995), ("dblp-acm", 0.975), ("splink-historical", 0.79)]
-)
-def test_quality_on_public_data(name, least):
-    folder = SHARED_DATA / "linkage" / name
-    a, b, truth = (pl.read_csv(folder / f"{file}.csv", infer_schema=False) for file in ("a", "b", "truth"))
-    found = linkage.link(a, b).keys()
-    assert 2 * len(found & set(truth.rows())) / (len(found) + len(truth)) >= least

@@ -1,4 +1,4 @@
-"""The exact pass: PSI on whole records, with copies matched one to one.
+"""The exact pass of open-vectors: PSI on whole records.
 
 Reveals: to the receiver, and to the sender if it is told, which of its rows have an equal. If the sender is
 not told, the receiver also gets the sender's number for each equal row.
@@ -11,9 +11,9 @@ from mpcnode.arrays import Array
 from mpcnode.compute.party import Party
 from mpcnode.crypto.packing import rows_to_values, values_to_rows
 from mpcnode.errors import ProtocolError
-from mpcnode.jobs.keys import id_blocks
 from mpcnode.ot.products import held
 from mpcnode.protocols.psi import psi, psi_bytes
+from mpcnode.shared.ids import id_blocks
 
 _NUMBER_BITS = 32
 
@@ -30,10 +30,8 @@ def match_equal(
 
     A sender that is not told cannot withdraw its matched rows, so the receiver gets their `numbers` instead.
     """
-    party.stage("Matching equal records", 0.1)
-    text = pl.col("text")
-    numbered = texts.to_frame("text").select(pl.format("{}|{}", pl.int_range(pl.len()).over(text), text))
-    items = id_blocks(party, numbered.to_series())
+    party.stage("Matching equal records", 0.8)
+    items = id_blocks(party, texts)
     if tell_sender:
         rows = psi(party, receiver, items, sizes, "exact", tell_sender=True).rows
         if len(rows) > min(sizes):

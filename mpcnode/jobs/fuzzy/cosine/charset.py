@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from mpcnode.arrays import Array
-from mpcnode.jobs.fuzzy.vectors import code_points
+from mpcnode.jobs.fuzzy.normalise import code_points
 
 _LETTERS = 26
 _DIGITS = 10

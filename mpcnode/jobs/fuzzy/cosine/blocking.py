@@ -10,7 +10,8 @@ import polars as pl
 from mpcnode.arrays import Array
 from mpcnode.crypto.aes import Prg
 from mpcnode.crypto.kernel import kernel
-from mpcnode.jobs.fuzzy.vectors import Vectors, code_points, min_hashes
+from mpcnode.jobs.fuzzy.cosine.vectors import Vectors, min_hashes
+from mpcnode.jobs.fuzzy.normalise import code_points
 from mpcnode.protocols.candidates import NO_KEY
 
 KEYS = 16
@@ -25,7 +26,6 @@ _FATES = np.array([_WHOLE] * 6 + [_HEAD, _TAIL] * 3 + [_UNUSED] * 4)
 _TRIALS = 4096
 _RECIPES_TRIED = 1500
 _BITS_PER_DRAW = 4.5
-_MOST_SHARERS = 2
 
 
 def blocking_keys(records: pl.DataFrame, vectors: Vectors, bits: Array, most_rows: int) -> Array:
@@ -46,31 +46,6 @@ def blocking_keys(records: pl.DataFrame, vectors: Vectors, bits: Array, most_row
         for _ in range(length):
             column[:] = column * np.uint64(0x9E3779B97F4A7C15) + next(draws).astype(np.uint64)
     return keys
-
-
-def distinct_keys(keys: Array) -> Array:
-    """Leave a key to the earlier of two records that share it. One that more share says too little."""
-    is_first_copy = np.zeros((len(keys), 1), bool)
-    is_first_copy[np.unique(keys.sum(axis=1), return_index=True)[1]] = True
-    keys = keys * is_first_copy
-    kept = np.full_like(keys, NO_KEY)
-    for column, kept_column in zip(keys.T, kept.T, strict=True):
-        values, firsts, sharers = np.unique(column, return_index=True, return_counts=True)
-        kept_column[firsts[sharers <= _MOST_SHARERS]] = values[sharers <= _MOST_SHARERS]
-    return kept
-
-
-def own_candidates(keys: Array) -> Array:
-    """The rows that blocking would offer each row if it came from the other table, or -1."""
-    hits = np.full(keys.shape, -1)
-    for column, hit in zip(keys.T, hits.T, strict=True):
-        order = np.argsort(column, kind="stable")
-        _, groups, sharers = np.unique(column[order], return_inverse=True, return_counts=True)
-        is_telling = (sharers[groups] <= _MOST_SHARERS + 1) & (column[order] != NO_KEY)
-        pairs = np.flatnonzero((np.diff(groups) == 0) & is_telling[1:])
-        hit[order[pairs + 1]] = order[pairs]
-        hit[order[pairs]] = order[pairs + 1]
-    return np.take_along_axis(hits, np.argsort(hits < 0, axis=1, kind="stable")[:, :CANDIDATES], axis=1)
 
 
 def _choose_recipes(bits: Array, needed: int) -> Array:

@@ -1,6 +1,7 @@
 """Records as sketches and blocking keys, under weights and a threshold that both sides agree on.
 
-Reveals: the measured weights and the automatic threshold, as rounded averages of the two sides' own values.
+Reveals: the measured weights, and the automatic threshold of open-vectors, as rounded averages of the two
+sides' own values.
 """
 
 from dataclasses import dataclass
@@ -14,20 +15,19 @@ from mpcnode.compute.opening import open_bits
 from mpcnode.compute.shares import Bits, Ints
 from mpcnode.errors import InputError, ProtocolError
 from mpcnode.jobs.fuzzy import FuzzyOptions
-from mpcnode.jobs.fuzzy.blocking import blocking_keys
-from mpcnode.jobs.fuzzy.calibrate import (
+from mpcnode.jobs.fuzzy.cosine.blocking import blocking_keys
+from mpcnode.jobs.fuzzy.cosine.calibrate import (
     LOWEST_THRESHOLD,
     MOST_BITS,
     THRESHOLD_STEPS,
     field_bits,
     own_threshold,
 )
-from mpcnode.jobs.fuzzy.charset import charset_components, charset_keys
-from mpcnode.jobs.fuzzy.records import Records
-from mpcnode.jobs.fuzzy.vectors import Sketches, bigram_vectors, dense_vectors, sketch
+from mpcnode.jobs.fuzzy.cosine.charset import charset_components, charset_keys
+from mpcnode.jobs.fuzzy.cosine.vectors import Sketches, bigram_vectors, dense_vectors, sketch
+from mpcnode.jobs.fuzzy.pairing import given_weights
+from mpcnode.jobs.fuzzy.records import Entities
 from mpcnode.jobs.spec import Run
-from mpcnode.tables.header import name_key
-from mpcnode.text import listed, quoted
 
 _BITS_PER_WEIGHT = 10  # a field of weight 1 agrees by chance about once in a thousand pairs
 _FRACTION_BITS = 8
@@ -43,7 +43,7 @@ class Encoding:
     weights: Array | None = None
 
 
-def encode(run: Run[FuzzyOptions], records: Records, with_keys: bool) -> Encoding:
+def encode(run: Run[FuzzyOptions], records: Entities, with_keys: bool) -> Encoding:
     threshold = run.options.threshold
     if run.options.encoder == "charset":
         components = charset_components(records.fields)
@@ -56,16 +56,15 @@ def encode(run: Run[FuzzyOptions], records: Records, with_keys: bool) -> Encodin
     most_rows = max(shape.rows for shape in run.shapes)
     keys = blocking_keys(records.fields, vectors, bits, most_rows) if with_keys else None
     if threshold == "auto":
-        usable = records.is_usable()
-        own = own_threshold(sketches.take(usable), None if keys is None else keys[usable])
+        own = own_threshold(sketches.take(records.is_usable()))
         (steps,) = _agree(run, "threshold", np.array([own * THRESHOLD_STEPS]), THRESHOLD_STEPS)
         threshold = max(int(steps) / THRESHOLD_STEPS, LOWEST_THRESHOLD)
     return Encoding(sketches, keys, threshold, weights)
 
 
-def _weigh_fields(run: Run[FuzzyOptions], records: Records) -> tuple[Array, Array]:
+def _weigh_fields(run: Run[FuzzyOptions], records: Entities) -> tuple[Array, Array]:
     """Each field's weight, and its worth in bits to a blocking key. Only what --weights omits is measured."""
-    weights = _given_weights(run)
+    weights = given_weights(run)
     is_measured = np.isnan(weights)
     measured = _agree(run, "weights", field_bits(records.fields)[is_measured], MOST_BITS)
     weights[is_measured] = measured / _BITS_PER_WEIGHT
@@ -76,19 +75,6 @@ def _weigh_fields(run: Run[FuzzyOptions], records: Records) -> tuple[Array, Arra
     # Given weights that are all small, such as parts of 1, say only how the fields compare.
     scale = _BITS_PER_WEIGHT / np.where(is_measured, 1, min(1, weights.max()))
     return weights, np.clip(np.rint(weights * scale), weights > 0, MOST_BITS).astype(np.int64)
-
-
-def _given_weights(run: Run[FuzzyOptions]) -> Array:
-    """NaN for a field that --weights does not name. Either side's name for a field will do."""
-    first, second = ([name_key(column) for column in shape.columns] for shape in run.shapes)
-    places = {name: place for names in (second, first) for place, name in enumerate(names)}
-    given = np.full(len(first), np.nan)
-    for name, weight in run.options.weights.items():
-        if name_key(name) not in places:
-            fields = listed(run.shapes[run.party.index].columns)
-            raise InputError(f"--weights names {quoted(name)}, which is no field. Choose from {fields}.")
-        given[places[name_key(name)]] = weight
-    return given
 
 
 def _agree(run: Run[FuzzyOptions], key: str, own: Array, most: int) -> Array:

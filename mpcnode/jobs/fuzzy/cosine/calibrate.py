@@ -4,8 +4,7 @@ import numpy as np
 import polars as pl
 
 from mpcnode.arrays import Array
-from mpcnode.jobs.fuzzy.blocking import own_candidates
-from mpcnode.jobs.fuzzy.vectors import FARTHEST, Sketches, score_of
+from mpcnode.jobs.fuzzy.cosine.vectors import FARTHEST, Sketches
 
 MOST_BITS = 20  # beyond this, errors in a field matter more than chance agreements on it
 _PRIOR_PAIRS = 64  # a tiny table says little, so its fields weigh about the same
@@ -19,8 +18,6 @@ _THRESHOLDS = np.arange(LOWEST_THRESHOLD, 0.905, 0.01)
 # What a threshold is assumed to miss of the true pairs: 1% at 0.5, 13% at 0.7, 56% at 0.9.
 _MISSED = ((_THRESHOLDS - 0.25) / 0.75) ** 4
 _PRIOR_SCORES = np.linspace(0.3, 0.65, 20)  # stand in for the look-alikes that a tiny table lacks
-_RAISE_BELOW = (0.12, 0.2, 0.28, 0.36)  # a step for each of these that the share of clear matches is under
-_PRIOR_ROWS = 10
 
 
 def field_bits(records: pl.DataFrame) -> Array:
@@ -48,17 +45,7 @@ def field_bits(records: pl.DataFrame) -> Array:
     return np.where(codes.any(axis=0), bits**2 / (together @ bits), np.nan)
 
 
-def _scores_by_keys(sketches: Sketches, keys: Array) -> Array:
-    """For a sample of the rows, the score of the best other row that blocking finds."""
-    rows = _spread(np.arange(len(keys)), _SAMPLE_ROWS)
-    distances = [
-        np.where(others < 0, FARTHEST, sketches.distances(rows, sketches.signs[others]))
-        for others in own_candidates(keys)[rows].T
-    ]
-    return score_of(np.min(distances, axis=0))
-
-
-def _scores_by_all_pairs(sketches: Sketches) -> Array:
+def _best_scores(sketches: Sketches) -> Array:
     """For a sample of the rows, the score of the best other row."""
     count = max(len(sketches.signs), 1)
     sample = _spread(np.arange(len(sketches.signs)), max(_SAMPLE_PAIRS // count, 500))
@@ -73,21 +60,14 @@ def _scores_by_all_pairs(sketches: Sketches) -> Array:
     return best / FARTHEST
 
 
-def own_threshold(sketches: Sketches, keys: Array | None) -> float:
+def own_threshold(sketches: Sketches) -> float:
     """The threshold with the fewest expected errors, given how alike different records get.
 
     A few duplicates in the table hardly move it, since their scores spread as those of true pairs do.
     """
-    own_scores = _scores_by_all_pairs(sketches) if keys is None else _scores_by_keys(sketches, keys)
-    scores = np.sort(np.concatenate([own_scores, _PRIOR_SCORES]))
+    scores = np.sort(np.concatenate([_best_scores(sketches), _PRIOR_SCORES]))
     false_matches = 1 - np.searchsorted(scores, _THRESHOLDS) / len(scores)
     return float(_THRESHOLDS[np.argmin(false_matches + _MISSED)])
-
-
-def raised_threshold(agreed: float, clear_pairs: int, most_pairs: int) -> float:
-    """Where few records have a partner, more of the weak matches are false, and each is a disclosure."""
-    share = (clear_pairs + _PRIOR_ROWS / 2) / (most_pairs + _PRIOR_ROWS)
-    return (round(agreed * THRESHOLD_STEPS) + sum(share < bound for bound in _RAISE_BELOW)) / THRESHOLD_STEPS
 
 
 def _spread(items: Array, most: int) -> Array:

@@ -12,45 +12,72 @@ import polars as pl
 from mpcnode.arrays import Array
 from mpcnode.compute.party import Party
 from mpcnode.crypto.kernel import kernel
+from mpcnode.errors import ProtocolError
 from mpcnode.jobs.fuzzy import FuzzyOptions
-from mpcnode.jobs.fuzzy.exact import match_equal
-from mpcnode.jobs.fuzzy.proposals import Contest, hear_pairs, tell_pairs
-from mpcnode.jobs.fuzzy.records import Links, Records
+from mpcnode.jobs.fuzzy.cosine.charset import charset_components
+from mpcnode.jobs.fuzzy.cosine.encode import encode
+from mpcnode.jobs.fuzzy.cosine.exact import match_equal
+from mpcnode.jobs.fuzzy.records import Entities
+from mpcnode.jobs.fuzzy.results import Matches, Outcome
+from mpcnode.jobs.spec import Run
 
 _SCORE_STEPS = 10_000
+_UNMATCHED = 2**16 - 1
 _BLOCK_PAIRS = 1 << 24
 _ROUNDING = 1e-12  # so that a cosine of exactly the threshold reaches it
 
 
-def link_openly(
-    party: Party, contest: Contest, records: Records, vectors: Array, threshold: float, options: FuzzyOptions
-) -> Links:
-    """`vectors` are int8, and the records are in file order."""
-    receiver, tell_sender = contest.receiver, options.result_to is None
+def link_openly(run: Run[FuzzyOptions], records: Entities) -> Outcome:
+    """The records are in file order."""
+    party, options, counts = run.party, run.options, [shape.rows for shape in run.shapes]
+    receiver, tell_sender = run.index_of(options.result_to) or 0, options.result_to is None
+    party.stage("Encoding records", 0)
+    encoding = encode(run, records, with_keys=False)
+    is_charset, threshold = options.encoder == "charset", encoding.threshold
+    vectors = charset_components(records.fields) if is_charset else encoding.sketches.projections()
     party.record_opening("vectors", receiver)
     party.record_opening("similar", None if tell_sender else receiver)
     party.stage("Matching vectors", 0.2)
     vectors = vectors * records.is_usable()[:, None]
     rows = scores = others = np.zeros(0, np.int64)
     if party.index == receiver:
-        theirs = party.channel.receive((contest.rows[1 - receiver], vectors.shape[1]), np.int8)
+        theirs = party.channel.receive((counts[1 - receiver], vectors.shape[1]), np.int8)
         rows, others, scores = _assign(vectors, theirs, threshold, options.assign == "first")
         if tell_sender:
-            tell_pairs(party, len(theirs), others, scores)
+            _tell_pairs(party, len(theirs), others, scores)
     else:
         party.channel.send(vectors)
         if tell_sender:
-            rows, scores = hear_pairs(party, contest, _SCORE_STEPS)
+            rows, scores = _hear_pairs(party, counts)
 
     rest = np.delete(np.arange(len(vectors)), rows)
     gone = len(rows) if tell_sender else 0
-    sizes = (contest.rows[0] - gone, contest.rows[1] - gone)
+    sizes = (counts[0] - gone, counts[1] - gone)
     equal, equal_others = match_equal(
-        party, receiver, _salted(records.texts()[rest]), sizes, tell_sender, rest
+        party, receiver, _salted(records.whole_records()[rest]), sizes, tell_sender, rest
     )
     if not tell_sender:
         equal = equal[~np.isin(equal_others, others)]
-    return Links(rest[equal], rows, scores / _SCORE_STEPS, threshold)
+    is_exact = np.arange(len(equal) + len(rows)) < len(equal)
+    scores = np.append(np.ones(len(equal)), scores / _SCORE_STEPS)
+    matches = Matches(np.append(rest[equal], rows), is_exact, scores)
+    is_told = tell_sender or party.index == receiver
+    return Outcome(matches if is_told else None, weights=encoding.weights, threshold=threshold)
+
+
+def _tell_pairs(party: Party, sender_rows: int, rows: Array, scores: Array) -> None:
+    """Tell the sender the score of each of its matched rows. Pair numbers follow the rows."""
+    by_row = np.full(sender_rows, _UNMATCHED, np.uint16)
+    by_row[rows] = scores
+    party.channel.send(by_row)
+
+
+def _hear_pairs(party: Party, counts: list[int]) -> tuple[Array, Array]:
+    by_row = party.channel.receive(counts[party.index], np.uint16).astype(np.int64)
+    rows = np.flatnonzero(by_row != _UNMATCHED)
+    if len(rows) > min(counts) or (by_row[rows] > _SCORE_STEPS).any():
+        raise ProtocolError("The peer sent pairs that are out of range, so the job was stopped.")
+    return rows, by_row[rows]
 
 
 def _salted(texts: pl.Series) -> pl.Series:

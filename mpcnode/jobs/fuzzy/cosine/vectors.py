@@ -13,6 +13,7 @@ import polars as pl
 from mpcnode.arrays import Array, Rows
 from mpcnode.crypto.aes import Prg
 from mpcnode.crypto.kernel import kernel
+from mpcnode.jobs.fuzzy.normalise import code_points
 
 SKETCH_BITS = 256
 FARTHEST = 1000  # what a sketch's sizes add up to; unrelated records are half as far apart
@@ -20,7 +21,7 @@ DISTANCE_BITS = FARTHEST.bit_length()
 _SLOT_BITS = 14
 _SLOTS = 1 << _SLOT_BITS
 _DOUBT = 0.15
-_END = "\n"  # no normalised cell holds one
+_END = "\n"
 
 
 @dataclass(frozen=True)
@@ -42,11 +43,6 @@ class Sketches:
     signs: Rows
     sizes: Array  # (rows, SKETCH_BITS) uint8
 
-    def distances(self, rows: Array, other_signs: Rows) -> Array:
-        """The summed sizes of the projections on which each of `rows` and its other differ in sign."""
-        differs = np.unpackbits(self.signs[rows] ^ other_signs, axis=1, bitorder="little")
-        return np.asarray((differs * self.sizes[rows]).sum(axis=1, dtype=np.int64))
-
     def projections(self) -> Array:
         """Signs and sizes together, as int8."""
         signs = np.unpackbits(self.signs, axis=1, bitorder="little").view(np.int8)
@@ -64,12 +60,6 @@ def score_of(distances: Array) -> Array:
 def distance_of(threshold: float) -> int:
     """The greatest distance whose score reaches the threshold."""
     return int((1 - threshold) * FARTHEST / 2 + 1e-9)
-
-
-def code_points(records: pl.DataFrame) -> Array:
-    """All cells, row by row, each followed by a line end."""
-    rows = records.select(pl.concat_str(pl.all(), separator=_END) + _END).to_series()
-    return np.frombuffer(rows.str.join().item().encode("utf-32-le"), np.uint32)
 
 
 def bigram_vectors(records: pl.DataFrame) -> Vectors:

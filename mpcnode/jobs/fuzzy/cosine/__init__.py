@@ -1,0 +1,1 @@
+"""Linkage by the cosine of whole records: for a numeric --threshold, open-vectors and charset."""

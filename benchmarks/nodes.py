@@ -19,6 +19,7 @@ from mpcnode.jobs.options import flag, split_trial
 from mpcnode.node.home.folder import Home
 
 NAMES = ("a", "b")
+CONTRIBUTORS = tuple("cdefgh")
 MPC = Path(sys.executable).with_name("mpc")
 FAR_BITS_A_SECOND = 100e6
 FAR_ROUND_TRIP = 0.04
@@ -39,7 +40,9 @@ class Measured:
 
     @property
     def bytes(self) -> int:
-        return int(sum(report["bytes_sent"] for report in self.reports))
+        """Between the nodes, and the contributors' uploads and results."""
+        results = sum(report["bytes_received"] for report in self.reports[len(NAMES) :])
+        return int(sum(report["bytes_sent"] for report in self.reports) + results)
 
     def figures(self) -> dict[str, Any]:
         return {
@@ -56,13 +59,17 @@ class Nodes:
     process_ids: list[int]
 
     def run(self, job: str, inputs: Sequence[Path], options: dict[str, Any], cli: bool = False) -> Measured:
+        """Inputs past the second are contributors', which take b's options."""
         name = secrets.token_hex(4)
         out = self.folder / name
         out.mkdir()
-        own_options = split_trial(registry.load_job(job).options, options)
+        names = (NAMES + CONTRIBUTORS)[: len(inputs)]
+        parties = {"parties": ",".join(names)}
+        first, second = split_trial(registry.load_job(job).options, options)
+        own_options = [values | parties for values in (first, *[second] * (len(names) - 1))]
 
         def side(index: int) -> None:
-            home, result = self.folder / NAMES[index], out / NAMES[index]
+            home, result = self.folder / names[index], out / names[index]
             if not cli:
                 Client(home).run(job, inputs[index], name=name, out=result, **own_options[index])
                 return
@@ -73,10 +80,10 @@ class Nodes:
         for process in self.process_ids:
             Path(f"/proc/{process}/clear_refs").write_text("5")  # resets the peak
         start = time.perf_counter()
-        with ThreadPoolExecutor(2) as pool:
-            list(pool.map(side, range(2)))
+        with ThreadPoolExecutor(len(names)) as pool:
+            list(pool.map(side, range(len(names))))
         wall = time.perf_counter() - start
-        reports = [json.loads((out / party / "report.json").read_text()) for party in NAMES]
+        reports = [json.loads((out / party / "report.json").read_text()) for party in names]
         return Measured(reports, out, wall, max(map(_peak_mb, self.process_ids)))
 
 
@@ -93,6 +100,11 @@ def served(folder: Path, far: bool = False) -> Iterator[Nodes]:
             with b.config_path.open("a") as config:
                 config.write(f'[peers.a]\naddress = "127.0.0.1:{relay}"\n')
         second = stack.enter_context(_node(b))
+        for name in CONTRIBUTORS:
+            contributor = Home.init(folder / name, name)
+            for node in (a, b):
+                node.trust(contributor.card_path)
+                contributor.trust(node.card_path)
         while any(Client(home.path).status().state != "ready" for home in (a, b)):
             time.sleep(0.2)
         yield Nodes(folder, [first, second])

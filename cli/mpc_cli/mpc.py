@@ -136,8 +136,14 @@ def jobs(home: Path | None, limit: int, as_json: bool) -> None:
 @json_flag
 def status(job: str | None, home: Path | None, as_json: bool) -> None:
     """Show the state of the node, or of a JOB (by id or name)."""
-    with _control(home) as control:
-        found = control.jobs(job, limit=1) if job else [control.status()]
+    from mpcnode.client import party
+
+    found: list[Any]
+    if job:
+        found = party.jobs(find_home(home), job, limit=1)
+    else:
+        with _control(home) as control:
+            found = [control.status()]
     if not found:
         raise InputError(f"This node has no job {job!r}. See `mpc jobs`.")
     fields = _as_dict(found[0])

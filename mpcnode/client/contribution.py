@@ -8,6 +8,7 @@ contributions/ID/input.csv, …         copies of the job's files
 import secrets
 import shutil
 import tempfile
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
@@ -27,6 +28,7 @@ from mpcnode.shared.schema import Roster
 _FOLDER = "contributions"
 _RECORD = "contribution.json"
 _INPUT = "input"
+_ABANDONED_SECONDS = 86_400
 
 
 class Contribution(BaseModel):
@@ -55,6 +57,15 @@ class ContributionFolder:
     def create(cls, home: Home) -> "ContributionFolder":
         folder = cls(home.path, secrets.token_hex(16))
         folder.path.parent.mkdir(mode=0o700, exist_ok=True)
+        for (
+            other
+        ) in folder.path.parent.iterdir():  # a client that was killed before its upload left no record
+            with suppress(FileNotFoundError):
+                if (
+                    not (other / _RECORD).exists()
+                    and time.time() - other.stat().st_mtime > _ABANDONED_SECONDS
+                ):
+                    shutil.rmtree(other, ignore_errors=True)
         write_whole(folder.key_path, home.key_path.read_bytes())
         return folder
 

@@ -191,7 +191,7 @@ def test_a_half_that_is_damaged_on_disk_fails_every_side(parties, node):
     assert "upload refused" in parties.events(node, name)
 
 
-def test_a_damaged_replayed_stolen_or_stale_upload_is_turned_away(parties):
+def test_a_damaged_replayed_stolen_or_stale_upload_is_turned_away(parties, caplog):
     parties.upload("telco", "once")
     terms, paths = parties.held("telco", "once")
     halves = read(paths)
@@ -199,7 +199,7 @@ def test_a_damaged_replayed_stolen_or_stale_upload_is_turned_away(parties):
     parties["telco"].fetch("once")
     fresh = terms.model_copy(update={"id": "0" * 32})
     stale = fresh.model_copy(update={"made_at": datetime.now(UTC) - timedelta(days=8)})
-    with parties.running("once", "bank", "shop", wait=3) as nodes:
+    with parties.running("once", "bank", "shop") as nodes:
         until(lambda: parties["bank"].jobs("once")[0].state == "waiting")
         for sender, sent, reason in (
             ("mall", fresh, "damaged"),
@@ -209,7 +209,9 @@ def test_a_damaged_replayed_stolen_or_stale_upload_is_turned_away(parties):
         ):
             with pytest.raises(RefusedError, match=reason):
                 parties.send(sender, sent, halves)
-    assert all("each serves only once" in str(node.exception()) for node in nodes)
+        until(lambda: caplog.text.count("goes on waiting. The upload of telco has been sent before") == 2)
+        parties.results("once", "telco")
+    assert [ids(node.result()) for node in nodes] == [common(*THREE)] * 2
 
 
 def test_a_carrier_cannot_use_the_other_nodes_half_twice(parties):

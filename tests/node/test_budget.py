@@ -72,6 +72,7 @@ def test_a_rerun_is_free_only_if_neither_side_has_changed(pair):
     bank, shop = pair
     texts = ("seed A", "seed A", "seed B", "seed A", "seed C")
     assert [ask(shop, "repeated", text).exit_code for text in texts] == [0, 0, 0, 0, 3]
+    assert ask(shop, "repeated", "seed C", fault="rerun").exit_code == 3  # claims to be A
     (bank.path / "table.csv").write_text("seed 2")
     assert ask(shop, "repeated", "seed A").exit_code == 3
 

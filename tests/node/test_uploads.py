@@ -267,3 +267,17 @@ def test_untrusted_keys_and_oversized_uploads_are_refused(parties, tmp_path):
     assert isinstance(error, InputError) and "does not trust nobody" in str(error)
     with pytest.raises(RefusedError, match="at most 1 MB"):
         parties["telco"].upload("psi", pl.DataFrame({"id": range(45_000)}), name="x", parties=THREE, id="id")
+
+
+def test_one_party_alone_gets_the_result_and_a_stopped_job_gives_none(parties):
+    for receiver in THREE:
+        results = parties.results(f"to-{receiver}", *THREE, result_to=receiver)
+        assert [bool(result.report["files"]) for result in results] == [party == receiver for party in THREE]
+
+    def side(party):
+        given = {"id": "id", "features": "all", "min_matches": 50, "name": "few", "parties": THREE}
+        return parties[party].run("psi-bucketize", table(party).with_row_index("n"), **given)
+
+    with ThreadPoolExecutor(3) as pool:
+        errors = [side.exception() for side in [pool.submit(side, party) for party in THREE]]
+    assert [error.exit_code for error in errors] == [2, 2, 3] and "spent" in str(errors[2])

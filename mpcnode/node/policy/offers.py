@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from mpcnode.errors import InputError, RefusedError
+from mpcnode.jobs.noise_options import FINGERPRINT
 from mpcnode.jobs.options import FileFor, FileOption, JobOptions, Own, flag
 from mpcnode.jobs.registry import load_job
-from mpcnode.jobs.spec import Prepared, Source
+from mpcnode.jobs.spec import Prepared, Shape, Source
 from mpcnode.limits import MAX_ROWS
 from mpcnode.node.home.config import Offer, OfferedJob
 from mpcnode.node.home.folder import Home
@@ -38,6 +39,7 @@ class ApprovedJob:
     max_peer_rows: int = MAX_ROWS
     contributors: tuple[str, ...] = ()  # in the order of their names
     charge: Callable[[Prepared[Any]], None] = lambda prepared: None  # to an offer's privacy budget
+    check_peer: Callable[[Shape | None], None] = lambda shape: None
 
     @property
     def has_table(self) -> bool:
@@ -100,7 +102,13 @@ class Offers:
             raise RefusedError(f"Its daily limit of {offer.runs_per_day} for {ask.dataset} has been reached.")
         charge = partial(self._charge, peer, ask, options)
         return ApprovedJob(
-            ask.job, options, files, files[INPUT].name, max_peer_rows=offer.max_peer_rows, charge=charge
+            ask.job,
+            options,
+            files,
+            files[INPUT].name,
+            max_peer_rows=offer.max_peer_rows,
+            charge=charge,
+            check_peer=partial(_check_fingerprint, ask),
         )
 
     def _charge(self, peer: str, ask: Ask, options: JobOptions, prepared: Prepared[Any]) -> None:
@@ -179,6 +187,12 @@ class Offers:
                 command = f"mpc run {approved.job} --dry-run"
                 hint = f"To see why, run `{command}` on {approved.input_name} with its options."
                 raise InputError(f"{where}. {error if sys.stderr.isatty() else hint}") from None
+
+
+def _check_fingerprint(ask: Ask, shape: Shape | None) -> None:
+    """Or a partner could ask for a free rerun, and then draw fresh noise."""
+    if ask.noise_fingerprint and ask.noise_fingerprint != (shape and shape.public.get(FINGERPRINT)):
+        raise RefusedError("The peer's input is not the one for which its budget was charged.")
 
 
 def _as_typed(value: Any) -> str:

@@ -187,6 +187,7 @@ class Task:
                 self.journal.show_stage,
                 approved.max_peer_rows,
                 on_hang_up,
+                check_peer=approved.check_peer,
             )
             if gathering:
                 uploads = gathering.open_uploads(link)

@@ -49,6 +49,8 @@ def _seed(text):
 
 
 def spending(options, prepared):
+    if options.fault == "rerun":
+        return Spending(options.epsilon, "seed A")
     return Spending(math.inf if options.exact else options.epsilon, prepared.shape.public["fingerprint"])
 
 

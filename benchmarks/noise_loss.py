@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from mpcnode.jobs.credit.scorecard.holdout import is_held_out
+from mpcnode.jobs.credit.holdout import is_held_out
 from tests.jobs.credit.reference import auc_and_ks, opened
 from tests.support.jobs import run_both
 

@@ -13,6 +13,8 @@ JOBS = {
     "avf-clean": "mpcnode.jobs.avf",
     "woe-iv": "mpcnode.jobs.credit.woe",
     "train-scorecard": "mpcnode.jobs.credit.scorecard",
+    "train-trees": "mpcnode.jobs.credit.trees",
+    "evaluate": "mpcnode.jobs.credit.evaluate",
     "score": "mpcnode.jobs.credit.score",
 }
 

@@ -21,7 +21,7 @@ def fingerprint(job: str, options: NoiseOptions, noise_key: bytes | None) -> str
     """For `Shape.public`. `noise_key` is the share file's."""
     if noise_key is None or options.exact:
         return None
-    touching = options.agreed() | {"engine": None}  # every engine gives the same figures
+    touching = options.agreed() | {"engine": None, "points": None}  # these change no figure
     return derive_key(noise_key, "fingerprint", VERSION, MECHANISM_VERSION, job, touching).hex()
 
 

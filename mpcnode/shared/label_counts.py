@@ -43,6 +43,9 @@ class SharedRows:
     def __getitem__(self, rows: slice | Array) -> "SharedRows":
         return replace(self, member=self.member[rows], label=self.label[rows], buckets=self.buckets[:, rows])
 
+    def only(self, features: Array) -> "SharedRows":
+        return replace(self, buckets=self.buckets[features])
+
     @property
     def entries(self) -> int:
         """The buckets of all features."""
@@ -57,6 +60,9 @@ class Counts:
     sizes: Ints  # all members
     sigma: float  # of the noise in each; 0 if they are exact
 
+    def __getitem__(self, buckets: slice | Array) -> "Counts":
+        return Counts(self.positives[buckets], self.sizes[buckets], self.sigma)
+
     @property
     def negatives(self) -> Ints:
         return self.sizes - self.positives
@@ -70,10 +76,13 @@ class Counts:
 
 
 def count_labels(
-    party: Party, rows: SharedRows, noise: Noise, figure: str, with_totals: bool = False
+    party: Party, rows: SharedRows, noise: Noise, figure: str, with_totals: bool = False, part: float = 1
 ) -> Counts:
-    """`with_totals` appends the counts over all members, which cost as much privacy as one more feature."""
-    sensitivity = math.sqrt(len(rows.buckets) + with_totals)
+    """`with_totals` appends the counts over all members, which cost as much privacy as one more feature.
+
+    `part` is how much of the run's privacy budget one row's label may spend here.
+    """
+    sensitivity = math.sqrt((len(rows.buckets) + with_totals) / part)
     largest = max(1, len(rows)) + 2 * rows.size * noise.largest(sensitivity)
     exact = _count(party, rows, largest.bit_length() + 1)
     values = exact.reshape(2, -1)

@@ -68,6 +68,14 @@ class LabelledTable:
             work(self.session.party, *inputs) if self.session.begin(name, self.buckets * a_bucket) else None
         )
 
+    def flags_by_feature(self, column: str) -> Bits:
+        """From a column of one bit that every party brings, with a cell for each of its own features."""
+        party, flags = self.session.party, np.zeros(len(self.features), np.uint8)
+        for owner in self.session.owners:
+            if places := [n for n, feature in enumerate(self.features) if owner_of(feature) == owner.name]:
+                flags[places] = owner.input(party, column).rows("cells", len(places), 1)[:, 0]
+        return Bits.from_flags(party, flags)
+
     def release_to_owners(self, key: str, by_bucket: Bits | None, part: str = "") -> None:
         """Show each party the figures of its own features' buckets."""
         if by_bucket is None:

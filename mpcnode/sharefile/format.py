@@ -34,6 +34,7 @@ class NumberShares:
     bits: int
     divisor: int = 1  # public; the column is shown divided by it
     is_float: bool = False  # the 64 bits are those of a float
+    is_signed: bool = False  # in two's complement
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class ShareTable:
 
 
 class _Number(BaseModel):
-    type: Literal["integer", "float"]
+    type: Literal["integer", "signed", "float"]
     name: str
     bits: int = Field(ge=1, le=64)
     divisor: int = Field(ge=1, lt=2**63)
@@ -178,7 +179,7 @@ def read_shares(path: Path, name: str | None = None) -> ShareTable:
 
 def reveal(first: Path, second: Path) -> pl.DataFrame:
     """The real rows of the table that two share files, or two result folders, hold between them."""
-    one, other = (read_shares(_share_file(path)) for path in (first, second))
+    one, other = (read_shares(share_file(path)) for path in (first, second))
     both = f"{printable(str(first))} and {printable(str(second))}"
     for path, table in (first, one), (second, other):
         if table.party not in table.parties:
@@ -210,6 +211,9 @@ def reveal(first: Path, second: Path) -> pl.DataFrame:
                 ) from None
         elif mine.is_float:
             columns.append(pl.Series(mine.name, values.astype(np.uint64).view(np.float64) / mine.divisor))
+        elif mine.is_signed:
+            spare = 64 - mine.bits
+            columns.append(pl.Series(mine.name, (values.astype(np.int64) << spare >> spare) / mine.divisor))
         elif mine.divisor > 1:
             columns.append(pl.Series(mine.name, values / mine.divisor))
         else:
@@ -227,7 +231,7 @@ def _secret_order(rows: int, tables: list[ShareTable]) -> NDArray[np.intp]:
     return np.argsort(np.frombuffer(stream.digest(8 * rows), "<u8"), kind="stable")
 
 
-def _share_file(path: Path) -> Path:
+def share_file(path: Path) -> Path:
     if not path.is_dir():
         return path
     files = sorted(path.glob("*.shares"))
@@ -250,7 +254,7 @@ def _header_of(table: ShareTable) -> _Header:
             _Text(name=column.name, bytes=column.values.shape[1])
             if isinstance(column, TextShares)
             else _Number(
-                type="float" if column.is_float else "integer",
+                type="float" if column.is_float else "signed" if column.is_signed else "integer",
                 name=column.name,
                 bits=column.bits,
                 divisor=column.divisor,
@@ -275,7 +279,9 @@ def _parts(column: NumberShares | TextShares) -> list[NDArray[Any]]:
 def _from_parts(column: _Number | _Text, parts: list[NDArray[Any]]) -> NumberShares | TextShares:
     if isinstance(column, _Number):
         values = _low_bits(parts[0], column.bits)
-        return NumberShares(column.name, values, column.bits, column.divisor, column.type == "float")
+        return NumberShares(
+            column.name, values, column.bits, column.divisor, column.type == "float", column.type == "signed"
+        )
     return TextShares(column.name, np.stack(parts, axis=1).view(np.uint8)[:, : column.bytes])
 
 

@@ -10,8 +10,9 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints, Validation
 
 from mpcnode.arrays import Array
 from mpcnode.errors import InputError
-from mpcnode.jobs.bucketize.edges import Categories, DateEdges, NumberEdges, TextEdges
+from mpcnode.jobs.bucketize.edges import Categories, DateEdges, NumberEdges, TextEdges, bucket_names
 from mpcnode.jobs.credit.apply import buckets_of
+from mpcnode.jobs.credit.points import Scale
 from mpcnode.limits import MAX_COLUMN_NAME, MAX_COLUMNS, MAX_PARTIES
 from mpcnode.tables.table import Table
 from mpcnode.tables.writer import private_file
@@ -66,8 +67,10 @@ class Model(_Versioned):
     party: _Name
     # Each party that has a part of this model. Version 1 names none, and has two.
     owners: list[_Name] = Field(default=[], max_length=MAX_PARTIES)
+    label_owner: _Name | None = None
     buckets: int = Field(ge=2, le=256)
     intercept: _Weight  # 0 in the half of the party without the label
+    points: Scale = None
     features: dict[_Name, _Feature] = Field(max_length=MAX_COLUMNS)
 
     @model_validator(mode="after")
@@ -85,13 +88,28 @@ class Model(_Versioned):
                 raise ValueError(f"{quoted(name)} needs {self.buckets} edges in rising order")
         return self
 
-    def subtotals(self, table: Table) -> Array:
-        """This half's part of each row's log-odds, in UNITS."""
-        totals = np.full(table.rows, round(self.intercept * UNITS), np.int64)
-        for feature, column in zip(self.features.values(), table.find(list(self.features)), strict=True):
-            weights = np.rint(np.array(feature.weights) * UNITS).astype(np.int64)
-            totals += weights[buckets_of(feature, self.buckets, table, column)]
-        return totals
+    @property
+    def intercept_units(self) -> int:
+        return round(self.intercept * UNITS)
+
+    def buckets_of(self, table: Table) -> dict[str, Array]:
+        columns = zip(self.features.items(), table.find(list(self.features)), strict=True)
+        return {name: buckets_of(feature, self.buckets, table, column) for (name, feature), column in columns}
+
+    def terms(self, buckets: dict[str, Array], rows: int) -> Array:
+        """Each feature's part of each row's log-odds, in UNITS."""
+        terms = [_units(feature)[buckets[name]] for name, feature in self.features.items()]
+        return np.array(terms, np.int64).reshape(len(terms), rows)
+
+    def lowest_terms(self) -> Array:
+        """Of each feature's buckets that can hold a value."""
+        return np.array(
+            [_units(f)[list(bucket_names(f, self.buckets))].min() for f in self.features.values()]
+        )
+
+
+def _units(feature: _Weighted) -> Array:
+    return np.array([round(weight * UNITS) for weight in feature.weights], np.int64)
 
 
 def write_model(model: Model, path: Path) -> None:

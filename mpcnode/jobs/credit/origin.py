@@ -32,15 +32,29 @@ def check_origin(run: Run[Any], origins: Mapping[str, Origin], what: str, job: s
             )
 
 
-def check_models(run: Run[Any]) -> None:
-    """Refuse unless just the owners of one model take part, each with its own part of it."""
-    if run.session.is_dry:
-        return
+def check_models(run: Run[Any], receiver: str) -> ModelShape:
+    """Refuse unless just the owners of one model take part, each with its own part. Returns the first's."""
     models = {name: shape.facts(ModelShape) for name, shape in run.owners.items()}
+    first = next(iter(models.values()))
+    if run.session.is_dry:
+        return first
     check_origin(run, models, "model half" if len(models) == 2 else "model part", "training")
-    for model in models.values():
-        if missing := sorted(set(model.owners) - set(models)):
-            raise RefusedError(
-                f"The model also has a part that belongs to {listed(missing)}, without which every score "
-                "would be wrong. Each owner must bring a table: name them all in --parties."
-            )
+    own = {"holder", "label"}
+    if any(model.model_dump(exclude=own) != first.model_dump(exclude=own) for model in models.values()):
+        raise RefusedError("The files describe different models. Use them as the training job wrote them.")
+    if missing := sorted(set(first.owners) - set(models)):
+        raise RefusedError(
+            f"The model also has a part that belongs to {listed(missing)}, without which every score "
+            "would be wrong. Each owner must bring a table: name them all in --parties."
+        )
+    if first.secret and not set(first.nodes) == set(run.names) <= set(models):
+        raise RefusedError(
+            f"The shares of this model lie with {listed(list(first.nodes))}. They must be the two computing "
+            "parties, and each must bring a table."
+        )
+    if first.secret and receiver != first.label_owner and not run.options.exact:
+        raise RefusedError(
+            f"This model was fitted without noise to the labels of {quoted(str(first.label_owner))}, so its "
+            "results go to that party alone, unless all give --exact."
+        )
+    return first

@@ -7,6 +7,7 @@ Reveals: the shape. Cost: a `Tally` of the bands for each row; then a few produc
 """
 
 from bisect import bisect_right
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +17,10 @@ from mpcnode.compute.convert import addends, to_ints
 from mpcnode.compute.fixed import divide, negate_if, saturate, to_decimal
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits, Ints
+from mpcnode.jobs.credit.figures import reduce_runs
 from mpcnode.jobs.credit.results import DIGITS
-from mpcnode.noise.release import Noise
 from mpcnode.protocols.multiply import Factor
-from mpcnode.shared.label_counts import Addends, Counts, SharedRows, count_labels, is_at_least
+from mpcnode.shared.label_counts import Addends, Counts, SharedRows, is_at_least
 
 _FRACTION = 16
 
@@ -30,6 +31,10 @@ class Bands(NamedTuple):
     fraction: int
     edges: tuple[int, ...]  # rising, in units of 2^-fraction; band b + 1 starts at edges[b]
 
+    @staticmethod
+    def mirrored(fraction: int, upper: Sequence[int]) -> "Bands":
+        return Bands(fraction, tuple(sorted({*upper, *(-edge for edge in upper)})))
+
     @property
     def size(self) -> int:
         return len(self.edges) + 1
@@ -37,20 +42,36 @@ class Bands(NamedTuple):
 
 EXACT_BANDS = Bands(5, tuple(range(-255, 256)))
 # Each band brings noise of its own, so these are few, and wide where scores are rare.
-NOISY_BANDS = Bands(
-    3, (-26, -20, -16, -12, -10, -8, -6, -4, -3, -2, -1, 0, 1, 2, 3, 4, 6, 8, 10, 12, 16, 20, 26)
-)
+NOISY_BANDS = Bands.mirrored(3, [0, 1, 2, 3, 4, 6, 8, 10, 12, 16, 20, 26])
 
 
-def count_bands(
-    party: Party, scores: Ints, fraction: int, rows: SharedRows, noise: Noise, figure: str
-) -> Counts:
-    """The noisy counts of `rows`, whose own buckets are not read. `scores` have `fraction` places."""
-    bands = NOISY_BANDS if noise.multiplier else EXACT_BANDS
+def in_bands(
+    party: Party, scores: Sequence[Ints], fraction: int, rows: SharedRows, bands: Bands
+) -> SharedRows:
+    """The rows with each model's band as a feature. `scores` have `fraction` places."""
     member = Bits.from_flags(party, rows.member)
-    numbers = evaluate(party, _band_of, addends(party, scores), member, fraction, bands)
-    banded = SharedRows(rows.member, rows.label, numbers.to_values().astype(np.uint16)[None], bands.size)
-    return count_labels(party, banded, noise, figure)
+    numbers = [
+        evaluate(party, _band_of_sum, addends(party, each), member, fraction, bands) for each in scores
+    ]
+    return SharedRows(
+        rows.member, rows.label, np.stack([n.to_values() for n in numbers]).astype(np.uint16), bands.size
+    )
+
+
+def kept_classes(party: Party, counts: Counts) -> list[Bits]:
+    """The positives and the negatives, signed; 0 in a band that may be empty, and so only noise."""
+    classes = [addends(party, count) for count in (counts.positives, counts.negatives)]
+    return evaluate(
+        party, _unless_empty, classes, addends(party, counts.sizes), max(1, round(2 * counts.sigma))
+    )
+
+
+def lacks_a_class(party: Party, counts: Counts, sigmas: int) -> Bits | None:
+    """Whether the noisy total of either class is below so many σ. None for exact counts."""
+    if not counts.sigma:
+        return None
+    totals = [addends(party, count.sum()) for count in (counts.positives, counts.negatives)]
+    return evaluate(party, _either_below, totals, round(sigmas * counts.sigma))
 
 
 def auc_and_ks(party: Party, counts: Counts) -> Bits:
@@ -58,9 +79,7 @@ def auc_and_ks(party: Party, counts: Counts) -> Bits:
 
     A noisy count stays negative if it is: raising it would pull AUC towards 0.5.
     """
-    classes = [addends(party, count) for count in (counts.positives, counts.negatives)]
-    fewest = max(1, round(2 * counts.sigma))  # a band that may be empty would add nothing but its noise
-    positives, negatives = evaluate(party, _unless_empty, classes, addends(party, counts.sizes), fewest)
+    positives, negatives = kept_classes(party, counts)
     bits = 2 * positives.width + 1
     by_positives, by_negatives = Factor(party, positives), Factor(party, negatives)
     all_positives = to_ints(party, positives, bits, signed=True).sum()
@@ -72,19 +91,20 @@ def auc_and_ks(party: Party, counts: Counts) -> Bits:
     gaps = pairs_upto - by_negatives.times(all_positives).cumsum()
     below_less_above = 2 * negatives_in.cumsum() - negatives_in - all_negatives
     lead = by_positives.times(below_less_above).sum()
-    widest = evaluate(party, _size_of, addends(party, gaps))
-    while widest.count > 1:
-        half = -(-widest.count // 2)
-        widest = evaluate(party, maximum, widest.take(slice(half)), widest.take(slice(-half, None)))
+    widest = reduce_runs(party, maximum, evaluate(party, _size_of, addends(party, gaps)), len(gaps))
     return Bits.concatenate(
         evaluate(party, _figures, addends(party, lead), widest, addends(party, pairs_upto[-1:]))
     )
 
 
-def _band_of(score: Addends, member: Bits, fraction: int, bands: Bands) -> Bits:
+def _band_of_sum(score: Addends, member: Bits, fraction: int, bands: Bands) -> Bits:
+    return band_of(add(*score), member, fraction, bands)
+
+
+def band_of(score: Bits, member: Bits, fraction: int, bands: Bands) -> Bits:
     width = max(-bands.edges[0], bands.edges[-1]).bit_length() + 1
     middle = 1 << (width - 1)
-    step = saturate(add(*score)[fraction - bands.fraction :], width) ^ middle
+    step = saturate(score[fraction - bands.fraction :], width) ^ middle
     if bands.size < 2**width:
         table = [bisect_right(bands.edges, value) for value in range(-middle, middle)]
         step = look_up(step, table, len(bands.edges).bit_length())
@@ -93,6 +113,10 @@ def _band_of(score: Addends, member: Bits, fraction: int, bands: Bands) -> Bits:
 
 def _unless_empty(classes: list[Addends], size: Addends, fewest: int) -> list[Bits]:
     return [add(*count) & is_at_least(size, fewest) for count in classes]
+
+
+def _either_below(totals: list[Addends], fewest: int) -> Bits:
+    return ~(is_at_least(totals[0], fewest) & is_at_least(totals[1], fewest))
 
 
 def _size_of(gap: Addends) -> Bits:

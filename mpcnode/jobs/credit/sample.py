@@ -1,11 +1,13 @@
 """The customers of psi-bucketize's demo, taken on to information values, a scorecard and scores."""
 
+import json
 from pathlib import Path
 
 import polars as pl
 
 from mpcnode.jobs.bucketize.sample import sample as bucketize_sample
 from mpcnode.jobs.spec import Sample, Step
+from mpcnode.sharefile.format import read_shares
 
 _SHARES = {"input": "buckets.shares"}
 _BUCKETIZE = Step("psi-bucketize", {"id": "id", "label": "bad", "buckets": 4, "reveal_edges": True})
@@ -24,6 +26,39 @@ def training_sample() -> Sample:
 def score_sample() -> Sample:
     options, steps = {"id": "id", "result_to": "a"}, (_BUCKETIZE, _TRAINING)
     return Sample(bucketize_sample().tables, options, _explain_scores, steps, {"model": "model.json"})
+
+
+def trees_sample() -> Sample:
+    return Sample(
+        bucketize_sample().tables,
+        {"trees": 4, "depth": 3, "holdout": "30%"},
+        _explain_trees,
+        (_BUCKETIZE,),
+        _SHARES,
+    )
+
+
+def evaluate_sample() -> Sample:
+    options, steps = {"id": "id", "label": "bad"}, (_BUCKETIZE, _TRAINING)
+    return Sample(bucketize_sample().tables, options, _explain_rating, steps, {"model": "model.json"})
+
+
+def _explain_trees(out: Path) -> list[str]:
+    auc = json.loads((out / "a" / "report.json").read_bytes())["auc"]
+    return [
+        _SETTING,
+        f"They then fitted {read_shares(out / 'a' / 'model.shares').rows} trees, which neither can read.",
+        f"The bank learned only how well they rank the held-out customers: an AUC of about {auc}.",
+    ]
+
+
+def _explain_rating(out: Path) -> list[str]:
+    report = json.loads((out / "a" / "report.json").read_bytes())
+    low, high = report["auc_interval"]
+    return [
+        "A bank (a) and a shop (b) tested a jointly trained scorecard. Neither saw a match or a score.",
+        f"The bank learned that its AUC is {report['auc']}, and very likely between {low} and {high}.",
+    ]
 
 
 def _explain_woe(out: Path) -> list[str]:
@@ -54,7 +89,9 @@ def _explain_scores(out: Path) -> list[str]:
 
 def _lines(path: Path, most: int | None = None) -> list[str]:
     table = pl.read_csv(path, infer_schema=False, glob=False, n_rows=most).fill_null("")
+    rows = [table.columns, *table.rows()]
+    widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
     return [
-        f"  {name:<16}" + "".join(f"{cell:>12}" for cell in cells)
-        for name, *cells in [table.columns, *table.rows()]
+        "".join(f"  {cell:<{width}}" for cell, width in zip(row, widths, strict=True)).rstrip()
+        for row in rows
     ]

@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
+from mpcnode.arrays import Flags
 from mpcnode.errors import InputError, RefusedError
 from mpcnode.jobs.bucketize.edges import Edges
 from mpcnode.jobs.credit import BucketFacts, BucketShape, SharedBucketOptions, column_of
@@ -18,6 +19,7 @@ from mpcnode.sharefile.format import NumberShares, read_shares
 from mpcnode.tables.header import find_column
 from mpcnode.text import counted, listed, printable, quoted
 
+_KINDS = TypeAdapter(dict[str, str])
 _OWN_FACTS = {"holder", "fingerprint", "has_edges"}
 
 
@@ -31,6 +33,8 @@ class BucketFile:
     features: list[str]  # as PARTY.COLUMN
     label: str
     edges: Edges | None  # if the buckets were made with --reveal-edges, and this party brought a table
+    kinds: dict[str, str]  # of this party's own columns, where the file says
+    split: Flags | None  # shares of the marks of psi-bucketize --split
     noise_key: bytes | None = field(repr=False)
     notices: list[str] = field(default_factory=list)
 
@@ -44,7 +48,8 @@ def prepare(job: str, source: Source, options: SharedBucketOptions) -> Prepared[
     wrong_kind = InputError(f"{name} does not hold shared buckets. Use buckets.shares from psi-bucketize.")
     try:
         stored = BucketFacts.model_validate(table.public)
-        edges = Edges.model_validate(table.own) if table.own else None
+        edges = Edges.model_validate(table.own) if table.own.keys() - {"kinds"} else None
+        kinds = _KINDS.validate_python(table.own.get("kinds", {}))
     except ValidationError:
         raise wrong_kind from None
     if stored.label is None:
@@ -58,11 +63,11 @@ def prepare(job: str, source: Source, options: SharedBucketOptions) -> Prepared[
     }:
         raise wrong_kind
     label = (columns.pop(stored.label) & 1).astype(np.uint8)
-    if stored.split is not None:
-        columns.pop(stored.split, None)
+    split = (columns.pop(stored.split) & 1).astype(np.uint8) if stored.split in columns else None
     own = [column_of(feature) for feature in columns if owner_of(feature) == table.party]
     if edges and (edges.buckets, list(edges.features)) != (stored.buckets, own):
         raise wrong_kind
+    kinds |= {column: feature.kind for column, feature in edges.features.items()} if edges else {}
 
     features = _choose(name, list(columns), options.use)
     rows = SharedRows(table.member, label, np.stack([columns[f] for f in features]), stored.size)
@@ -82,7 +87,7 @@ def prepare(job: str, source: Source, options: SharedBucketOptions) -> Prepared[
         f"label {quoted(stored.label)}; {facts.buckets} buckets of {listed(features)}",
     ]
     shape = Shape(rows=table.rows, columns=tuple(features), public=facts.model_dump(mode="json"))
-    file = BucketFile(name, facts, rows, features, stored.label, edges, table.noise_key)
+    file = BucketFile(name, facts, rows, features, stored.label, edges, kinds, split, table.noise_key)
     return Prepared(file, shape, file.notices, lambda: lines)
 
 

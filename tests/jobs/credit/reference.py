@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score, roc_curve
 
 from mpcnode.sharefile.format import NumberShares, ShareTable, read_shares, write_shares
-from tests.support.jobs import SHARED_DATA, run_both
+from tests.support.jobs import SHARED_DATA, run_all, run_both
 
 
 @dataclass
@@ -21,7 +21,7 @@ class Plain:
     k: int
     files: list = field(default_factory=list)
 
-    def share(self, folder, rows=None, label="a.bad", run_id="run-1", names=("a", "b"), **public):
+    def share(self, folder, rows=None, label="a.bad", run_id="run-1", names=("a", "b"), kinds=None, **public):
         """Write both share files, with the members first and zeros up to `rows`."""
         rng, folder = np.random.default_rng(0), Path(tempfile.mkdtemp(dir=folder))
         rows = len(self.label) if rows is None else rows
@@ -37,9 +37,10 @@ class Plain:
             }
             member = shares.pop("member").astype(np.uint8)
             columns = [NumberShares(name, values, widths[name]) for name, values in shares.items()]
+            own = {"kinds": kinds} if kinds else {}
             public |= {"buckets": self.k, "label": label}
             write_shares(
-                ShareTable(run_id, "psi-bucketize", names[index], names, member, columns, public), path
+                ShareTable(run_id, "psi-bucketize", names[index], names, member, columns, public, own), path
             )
         return self
 
@@ -64,7 +65,7 @@ class Plain:
     def weights(self, sides):
         """The weights of both scorecard.csv files, in the order of `one_hot`."""
         card = [row for side in sides for row in pl.read_csv(side.out / "scorecard.csv").rows()]
-        weights = {(feature, bucket): weight for feature, bucket, weight in card}
+        weights = {(feature, bucket): weight for feature, bucket, weight, *_ in card}
         return np.array([weights[feature, b] for feature in self.buckets for b in range(self.k + 1)])
 
 
@@ -115,3 +116,53 @@ def subtotal(model_path, row):
             bucket = max((b for b, edge in filled if edge <= value), default=filled[0][0] if filled else 0)
         total += feature["weights"][bucket]
     return total
+
+
+def people(seed, rows, common=None, owners="ab"):
+    """Tables by owner, with gaps, text and an interaction. The label and `test` are the first owner's."""
+    rng, common = np.random.default_rng(seed), rows if common is None else common
+    count = rows + (rows - common) * (len(owners) - 1)
+    x, tables = rng.standard_normal((len(owners), count)), {}
+    town = rng.choice(["Ayr", "Ely", "Rye"], count)
+    odds = -1 + x.sum(axis=0) * 0.8 + (town == "Ely") + (x[0] > 0) * x[1]
+    for number, name in enumerate(owners):
+        table = pl.DataFrame(
+            {"id": range(count), "x": np.where(rng.random(count) < 0.1, np.nan, x[number].round(2))}
+        )
+        table = table.fill_nan(None)
+        if number == 0:
+            table = table.with_columns(
+                bad=1 * (rng.random(count) < 1 / (1 + np.exp(-odds))), test=pl.col("id") % 3 // 2
+            )
+        elif number == 1:
+            table = table.with_columns(town=town)
+        own = np.arange(common, rows) + number * (rows - common)
+        tables[name] = table[rng.permutation(np.append(np.arange(common), own))]
+    return tables
+
+
+def bucket_files(tables, folder, **options):
+    own = {next(iter(tables)): {"label": "bad", "split": "test"}}
+    sides = run_all(
+        "psi-bucketize", tables, folder, own=own, id="id", buckets=4, reveal_edges=True, **options
+    )
+    return {name: side.out / "buckets.shares" for name, side in sides.items()}
+
+
+def apply_model(job, tables, trained, folder, own=None, **options):
+    """Run score or evaluate with each owner's own model file."""
+    models = {
+        name: {"model": next(trained[name].out.glob("model.*"))} | (own or {}).get(name, {})
+        for name in tables
+    }
+    return run_all(job, tables, folder, own=models, id="id", **options)
+
+
+def plain_scores(tables, trained):
+    """The first owner's rows that all hold, with the scores of the parts in model.json."""
+    result = next(iter(tables.values())).with_columns(score=0.0)
+    for name, table in tables.items():
+        parts = [subtotal(trained[name].out / "model.json", row) for row in table.to_dicts()]
+        result = result.join(table.select("id", part=pl.Series(parts)), "id", maintain_order="left")
+        result = result.with_columns(score=pl.col("score") + pl.col("part")).drop("part")
+    return result

@@ -29,11 +29,13 @@ def read(tmp_path, content):
 
 def test_version_1_is_read_and_applied(table):
     expected = [0.4 + 0.1, -0.125 - 0.2, 0.4 + 0.3, 0.4 + 0.007, -0.9 + 0.007, 0.033 - 0.05]
-    assert read_model(FIXTURE, "m").subtotals(table) / UNITS + 1.5 == pytest.approx(expected)
+    model = read_model(FIXTURE, "m")
+    assert model.intercept == -1.5
+    assert model.terms(model.buckets_of(table), table.rows).sum(axis=0) / UNITS == pytest.approx(expected)
 
 
 def test_only_an_unseen_category_gets_a_notice(table):
-    read_model(FIXTURE, "m").subtotals(table)
+    read_model(FIXTURE, "m").buckets_of(table)
     (notice,) = table.notices
     assert "'region' has 1 value that training never saw, first 'mars' in row 6" in notice
 
@@ -154,7 +156,8 @@ def test_fuzzed_files_are_applied_or_cleanly_refused(tmp_path, table):
         files.append(json.dumps(mutate(rng, json.loads(content))).encode())
     for file in files:
         try:
-            assert abs(read(tmp_path, file).subtotals(table)).max() <= 3000 * UNITS
+            model = read(tmp_path, file)
+            assert abs(model.terms(model.buckets_of(table), table.rows).sum(axis=0)).max() <= 3000 * UNITS
             outcomes.add("applied")
         except InputError as error:
             assert str(error).isprintable() and len(str(error)) < 400

@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 from mpcnode.errors import InputError
 from mpcnode.jobs.credit import scorecard, woe
-from mpcnode.jobs.credit.scorecard.holdout import is_held_out
+from mpcnode.jobs.credit.holdout import is_held_out
 from mpcnode.jobs.spec import Source, Spending
 from mpcnode.sharefile import format as sharefile
 from tests.jobs.credit.reference import Plain, auc_and_ks, customers

@@ -74,7 +74,7 @@ def test_scores_are_the_two_halves_in_the_clear(tmp_path, halves, receiver):
 
 def test_training_rows_fall_into_the_buckets_they_were_trained_in(tmp_path, trained, halves):
     buckets, sides = trained
-    card = {(f, b): w for side in sides for f, b, w in pl.read_csv(side.out / "scorecard.csv").rows()}
+    card = {(f, b): w for side in sides for f, b, w, *_ in pl.read_csv(side.out / "scorecard.csv").rows()}
     rows = reveal(buckets[0].out, buckets[1].out).drop("a.bad").to_dicts()
     expected = sorted(card["intercept", None] + sum(card[cell] for cell in row.items()) for row in rows)
     a, _ = score(*tables(0, 1000, 800), halves, tmp_path)

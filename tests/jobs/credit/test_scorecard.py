@@ -5,10 +5,10 @@ from sklearn.metrics import roc_auc_score
 
 from mpcnode.compute.shares import Ints
 from mpcnode.errors import InputError
-from mpcnode.jobs.credit import scorecard
+from mpcnode.jobs.credit import scorecard, trainable
+from mpcnode.jobs.credit.holdout import is_held_out
 from mpcnode.jobs.credit.scorecard import ScorecardOptions, fit
 from mpcnode.jobs.credit.scorecard.centre import centre
-from mpcnode.jobs.credit.scorecard.holdout import is_held_out
 from mpcnode.noise.accounting import noise_multiplier
 from mpcnode.shared.label_counts import SharedRows
 from tests.jobs.credit.reference import Plain, auc_and_ks, credit_default, customers
@@ -93,7 +93,9 @@ def test_small_buckets_show_zero_and_the_label_may_be_bs(tmp_path, few_passes):
     a, b = train(plain, tmp_path, use="a.x")
     small, middle, large = pl.read_csv(a.out / "scorecard.csv")["weight"]
     assert small == 0 and large < middle != 0
-    assert pl.read_csv(b.out / "scorecard.csv").rows() == [("intercept", None, b.report["intercept"])]
+    assert pl.read_csv(b.out / "scorecard.csv").rows() == [
+        ("intercept", None, b.report["intercept"], None, None, None)
+    ]
 
 
 @pytest.mark.parametrize("label", [0, 1])
@@ -139,7 +141,9 @@ def test_a_table_without_rows(tmp_path, few_passes):
 
 
 def test_limits(tmp_path):
-    largest = SharedRows(np.broadcast_to(0, fit.MAX_ROWS), None, np.empty((fit.MAX_FEATURES, 0)), 257)
+    largest = SharedRows(
+        np.broadcast_to(0, trainable.MAX_ROWS), None, np.empty((trainable.MAX_FEATURES, 0)), 257
+    )
     for sigma in 0, 1.644 * 301**0.5, noise_multiplier(0.01) * 301**0.5:
         rings = fit.Rings.of(largest, sigma)
         assert rings.curvature <= 64 and rings.tally <= 40

@@ -1,38 +1,50 @@
-"""score: apply the two halves of a scorecard to the ids that two new tables share."""
+"""score: apply a trained model to the ids that new tables share."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
-from mpcnode.jobs.credit import ModelShape
-from mpcnode.jobs.options import FileOption, KeyedOptions, Own, PartyName
+from mpcnode.jobs.credit import ModelOptions, ModelShape
+from mpcnode.jobs.options import Own, PartyName
 from mpcnode.jobs.spec import Disclosure, Job, Shape, deferred
 
-SUBTOTALS = "subtotals"
+SUBTOTALS, SCORES = "subtotals", "scores"
 
 
-class ScoreOptions(KeyedOptions):
-    model: Annotated[str, BeforeValidator(str), Own(first_only=True), FileOption()] = Field(
-        description="This side's model.json from train-scorecard."
-    )
+class ScoreOptions(ModelOptions):
     result_to: Annotated[str, PartyName()] = Field(description="The party that gets the scores.")
-    duplicates: Annotated[Literal["first", "last"] | None, Own()] = Field(
-        None, description="Which row of a repeated id to score. Without it, a repeated id is an error."
+    unmatched: Annotated[bool, Own()] = Field(False, description="Also list the rows that got no score.")
+    reasons: Annotated[int | None, Own()] = Field(
+        None,
+        ge=0,
+        le=10,
+        description="Name this many own features that cost a row most; 3 if the model has points.",
+    )
+    exact: bool = Field(
+        False, description="Let model.shares score for a party other than the owner of its training label."
     )
 
 
 def disclosures(options: ScoreOptions, shape: Shape, name: str, peer: str) -> list[Disclosure]:
-    if len(shape.facts(ModelShape).owners) > 2:
-        what = "which of its ids all other owners hold too, and for each the sum of their parts of the score"
-    else:
-        what = (
-            "which of its ids the other owner holds too, and for each of them that owner's part of the score"
-        )
-    return [Disclosure(SUBTOTALS, what, options.result_to)]
+    facts = shape.facts(ModelShape)
+    common = "which of its ids " + (
+        "all other owners hold" if len(facts.owners) > 2 else "the other owner holds"
+    )
+    if facts.secret:
+        risk = "; with --exact, scores of a model without noise can show single rows of its training table"
+        return [
+            Disclosure(
+                SCORES, f"{common} too, and the score of each{risk * options.exact}", options.result_to
+            )
+        ]
+    theirs = "the sum of their parts" if len(facts.owners) > 2 else "that owner's part"
+    return [
+        Disclosure(SUBTOTALS, f"{common} too, and for each of them {theirs} of the score", options.result_to)
+    ]
 
 
 JOB = Job(
-    summary="Score the ids that both sides hold, with the two halves of a trained scorecard.",
+    summary="Score the ids that all sides hold, with a trained model.",
     example="mpc run score --name april --input new.csv --id id --model model.json --result-to bank --out s",
     options=ScoreOptions,
     prepare=deferred(f"{__name__}.run", "prepare"),

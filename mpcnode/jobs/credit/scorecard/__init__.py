@@ -1,10 +1,10 @@
 """train-scorecard: a logistic regression on a table of shared buckets."""
 
-from typing import Annotated, Any
+from pydantic import Field
 
-from pydantic import BeforeValidator, Field
-
-from mpcnode.jobs.credit import MASKED, SharedBucketOptions, label_owner
+from mpcnode.jobs.credit import MASKED, label_owner
+from mpcnode.jobs.credit.points import Scale
+from mpcnode.jobs.credit.training import TrainingOptions, holdout_disclosures
 from mpcnode.jobs.noise_options import spending
 from mpcnode.jobs.spec import Disclosure, Job, Shape, deferred
 
@@ -22,44 +22,35 @@ def rows_by_pass(rows: int, is_exact: bool) -> list[int]:
     return [rows] * _FULL_PASSES + [min(rows, most) for most in further]
 
 
-def _fraction(value: Any) -> float:
-    text = str(value).strip()
-    try:
-        fraction = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-    except ValueError:
-        fraction = -1
-    if not 0 <= fraction <= 0.9:
-        raise ValueError("Give a part of the rows from 0% to 90%, such as 30% or 0.3")
-    return round(fraction, 6)
-
-
-class ScorecardOptions(SharedBucketOptions):
-    holdout: Annotated[float, BeforeValidator(_fraction)] = Field(
-        0,
-        description="Keep this part of the rows, such as 30%, out of training, and report AUC and KS on it.",
+class ScorecardOptions(TrainingOptions):
+    min_bucket: int = Field(
+        50, ge=0, lt=2**31, description="A bucket with fewer rows gets no weight of its own."
     )
+    monotone: bool = Field(False, description="Keep each numeric feature's weights rising, or falling.")
+    points: Scale = Field(
+        None,
+        description="Add points: a score, the odds at it, and the points to double them, as in 600,50,20.",
+    )
+    secret: bool = Field(False, description="Train without noise, and leave the weights in model.shares.")
 
 
 def disclosures(options: ScorecardOptions, shape: Shape, name: str, peer: str) -> list[Disclosure]:
     labels_owner = label_owner(shape, name, peer)
+    rating = holdout_disclosures(options, labels_owner)
+    if options.secret:
+        return [MASKED, *rating]
     weights = (
         "the weight of each bucket of its own features, to three decimals, "
-        f"with 0 for a bucket of fewer than {options.min_bucket} rows"
+        f"and whether the bucket has fewer than {options.min_bucket} rows"
     )
     shown = [
         MASKED,
         Disclosure("weight", options.qualified(weights)),
         Disclosure("intercept", options.qualified("the intercept"), labels_owner),
     ]
-    if options.holdout:
-        quality = options.qualified("AUC and KS on the held-out rows, to three decimals")
-        shown.append(Disclosure("quality", quality, labels_owner))
     if not options.exact:
         shown.append(Disclosure("noisy weights", "whether noise blurs the weights, for lack of matches"))
-    if options.holdout and not options.exact:
-        blurred = "whether the held-out rows are so few that noise blurs AUC and KS"
-        shown.append(Disclosure("noisy quality", blurred, labels_owner))
-    return shown
+    return shown + rating
 
 
 JOB = Job(
@@ -71,6 +62,6 @@ JOB = Job(
     run=deferred(f"{__name__}.run", "train"),
     write=deferred(f"{__name__}.run", "write"),
     sample=deferred("mpcnode.jobs.credit.sample", "training_sample"),
-    tables={"scorecard.csv": (str, int, float)},
+    tables={"scorecard.csv": (str, int, float, str, str, float)},
     spending=spending,
 )

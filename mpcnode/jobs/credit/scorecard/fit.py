@@ -21,14 +21,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mpcnode.compute.circuits import add, evaluate, look_up, multiply
+from mpcnode.arrays import Array
+from mpcnode.compute.circuits import add, evaluate, look_up, minimum, multiply
 from mpcnode.compute.convert import addends, is_zero, to_bits, to_ints, widen
 from mpcnode.compute.fixed import CHANCE_FRACTION, divide, negate_if, saturate, sigmoid, sigmoid_slope
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits, Ints
-from mpcnode.jobs.credit.figures import log_odds
+from mpcnode.jobs.credit.figures import log_odds, widened
 from mpcnode.jobs.credit.scorecard import rows_by_pass
 from mpcnode.jobs.credit.scorecard.centre import centre
+from mpcnode.jobs.credit.scorecard.monotone import Monotone
 from mpcnode.jobs.credit.scorecard.penalty import Penalty, Strengths
 from mpcnode.jobs.credit.scorecard.search import (
     DIRECTION_FRACTION,
@@ -44,8 +46,6 @@ from mpcnode.noise.gaussian import largest_sample
 from mpcnode.protocols.buckets import Lookup, Tally, slabs
 from mpcnode.protocols.multiply import Factor
 from mpcnode.shared.label_counts import Addends, Counts, SharedRows
-
-MAX_FEATURES, MAX_ROWS = 300, 10_000_000  # so that the curvature fits a word
 
 _RESCALING_PASSES = (0, 2)  # the Hessian's diagonal is measured in these
 _HALLEY_PASSES = 2
@@ -82,12 +82,23 @@ class Rings:
 class Fitted:
     """With WEIGHT_FRACTION places."""
 
-    weights: Ints  # those of small buckets are 0
+    weights: Ints  # those of small buckets are 0, or under `Monotone` a neighbour's
     base: Ints  # the log-odds of the base rate
+    is_large: Bits  # for each bucket
 
 
-def fit(party: Party, rows: SharedRows, counts: Counts, ranked: int, min_bucket: int) -> Fitted:
-    """`counts` has totals, and stands for the labels. A feature's first `ranked` buckets are in order."""
+def fit(
+    party: Party,
+    rows: SharedRows,
+    counts: Counts,
+    ranked: int,
+    min_bucket: int,
+    is_numeric: Bits | None = None,
+) -> Fitted:
+    """`counts` has totals, and stands for the labels. A feature's first `ranked` buckets are in order.
+
+    The features that `is_numeric` marks are kept monotone.
+    """
     rings, reaches = Rings.of(rows, counts.sigma), rows_by_pass(len(rows), not counts.sigma)
     strengths, is_large = (
         Strengths.for_noise(counts.sigma),
@@ -95,13 +106,17 @@ def fit(party: Party, rows: SharedRows, counts: Counts, ranked: int, min_bucket:
     )
     penalty = Penalty(party, strengths, is_large, rows.size, ranked)
     search = Search(party, rows.entries + 1, strengths.ridge + strengths.smoothing)
-    positives, sizes = (_widened(party, count) for count in (counts.positives, counts.sizes))
+    monotone = (
+        None if is_numeric is None else Monotone(party, counts, is_large, is_numeric, rows.size, ranked)
+    )
+    positives, sizes = (widened(party, count, WORD) for count in (counts.positives, counts.sizes))
     targets = _adding_up(positives, rows.size).narrow(rings.tally)
     base = _base_log_odds(party, counts)
     data = _Data(party, rows, rings, base)
     # A pass over the first rows only is a full pass if no member lies beyond them. If not, it stands still.
     is_complete = is_zero(party, Ints.concatenate([data.member[reach:].sum() for reach in reaches]))
     weights = Ints(party.index, np.zeros(len(targets), np.uint64), WORD)  # the intercept less `base`
+    move = weights
 
     for number, reach in enumerate(reaches):
         party.stage("Training", 0.1 + 0.8 * sum(reaches[:number]) / max(1, sum(reaches)))
@@ -110,7 +125,9 @@ def fit(party: Party, rows: SharedRows, counts: Counts, ranked: int, min_bucket:
         gradient = targets - chances - pull
         if number in _RESCALING_PASSES:
             search.rescale(diagonal, gradient, is_large)
-        direction = search.turn(gradient)
+            if monotone:
+                monotone.weigh(diagonal + (search.stiffness << SLOPE_FRACTION), SLOPE_FRACTION)
+        direction = search.project(gradient, weights, move, monotone) if monotone else search.turn(gradient)
 
         entries = direction.times(Ints.public(party, np.ones(1, np.uint64), WORD))
         products = direction.times(Ints.concatenate([search.gradient[None], penalty.gradient(entries)[None]]))
@@ -119,27 +136,40 @@ def fit(party: Party, rows: SharedRows, counts: Counts, ranked: int, min_bucket:
         third = addends(party, data.third_derivative()) if number < _HALLEY_PASSES else None
         gate = is_complete.take(slice(number, number + 1))
         length = evaluate(party, _step_length, addends(party, slope), addends(party, curvature), third, gate)
-        step = to_ints(party, length, WORD, signed=True)
-        weights += direction.times(step)
+        step = to_ints(party, evaluate(party, _at_most_1, length) if monotone else length, WORD, signed=True)
+        move = direction.times(step)
+        weights += move
         if number + 1 < len(reaches):
             data.advance(step, reaches[number + 1])
 
     weights += base * (np.arange(len(weights)) == rows.entries)
     sizes, fewest = sizes[:-1].reshape(-1, rows.size), counts.fewest_rows(min_bucket)
     centred = centre(party, weights, rings.weight, sizes, is_large.to_flags(), fewest)
-    return Fitted(
-        centred.narrow(rings.score + 1), base.narrow(rings.score + 1)
-    )  # centring can double a weight
+    if monotone:  # directions are rounded, so the weights are not quite monotone yet
+        nearest = monotone.nearest(to_bits(party, centred.narrow(rings.weight + 1)))
+        centred = to_ints(party, nearest, WORD, signed=True)
+    ring = rings.score + 1  # centring can double a weight
+    return Fitted(centred.narrow(ring), base.narrow(ring), is_large)
 
 
-def fit_bytes(rows: int, features: int, size: int, is_exact: bool) -> float:
+def fit_bytes(rows: int, features: int, size: int, is_exact: bool, is_monotone: bool) -> float:
     passes = rows_by_pass(rows, is_exact)
     a_row = features * (3.3 * size + 14) + 450
-    return sum(passes) * a_row + (rows * (size + 40) + len(passes) * size * 4000) * features + 14e6
+    return (
+        sum(passes) * a_row
+        + (rows * (size + 40) + len(passes) * size * (4000 + 1000 * size * is_monotone)) * features
+        + 14e6
+    )
 
 
-def _widened(party: Party, counts: Ints) -> Ints:
-    return to_ints(party, to_bits(party, counts), WORD, signed=True)
+def score_rows(party: Party, buckets: Array, weights: Ints) -> Ints:
+    """For shared buckets of shape (features, rows). `weights` ends with the intercept."""
+    table = weights[:-1].reshape(len(buckets), -1)
+    sums = [
+        Lookup(party, buckets[:, part], table.shape[1]).sums(table, part.stop - part.start)
+        for part in slabs(buckets.shape[1], len(weights) - 1, SLAB_ENTRIES)
+    ]
+    return Ints.concatenate(sums) + weights[-1:]
 
 
 def _adding_up(positives: Ints, size: int) -> Ints:
@@ -157,6 +187,11 @@ def _base_log_odds(party: Party, counts: Counts) -> Ints:
 def _log_odds_of_totals(totals: list[Addends]) -> Bits:
     positives, negatives = (count[:-1] & ~count[-1] for count in (add(*total) for total in totals))
     return log_odds(positives, negatives, WEIGHT_FRACTION)[0]
+
+
+def _at_most_1(length: Bits) -> Bits:
+    """From 0 to 1: only between two monotone sets of weights is every point monotone too."""
+    return minimum(length & ~length[-1], 1 << RATIO_FRACTION)
 
 
 def _step_length(slope: Addends, curvature: Addends, third: Addends | None, is_complete: Bits) -> Bits:

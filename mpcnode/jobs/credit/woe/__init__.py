@@ -10,6 +10,9 @@ from mpcnode.jobs.spec import Disclosure, Job, Shape, deferred
 
 class WoeOptions(SharedBucketOptions):
     result_to: ResultTo = None
+    min_bucket: int = Field(
+        50, ge=0, lt=2**31, description="A bucket with fewer rows shows 0 in place of its WOE."
+    )
     reveal_woe: bool = Field(False, description="Give each owner the WOE tables of its own features.")
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -105,6 +106,10 @@ class Bits:
         """The wires of all parts, the first part's lowest."""
         parts[0]._check_alike(parts)
         return parts[0]._with(np.concatenate([part.wires for part in parts]), *parts)
+
+    def parted(self, widths: Sequence[int]) -> list[Bits]:
+        """The inverse of `join`."""
+        return [self[low:high] for low, high in pairwise(accumulate(widths, initial=0))]
 
     def resize(self, width: int, signed: bool = False) -> Bits:
         extra = width - self.width

@@ -83,7 +83,7 @@ def place(
     members = (marked.values & 1).astype(np.uint8)
     # Opening only the shares' higher bits would give away their carry, and so the member bit.
     doubled = open_ints(party, marked - widen(party, members, bits), DESTINATIONS, to=1 - owner)
-    aligned_order = None if doubled is None else _checked_inverse(doubled.astype(np.int64) >> 1)
+    aligned_order = None if doubled is None else order_from_destinations(doubled >> np.uint64(1))
     return Placement(owner, members, wide.sum(), place_of_row, aligned_order)
 
 
@@ -114,8 +114,8 @@ def _argsort_blocks(blocks: Blocks) -> Array:
     return np.lexsort(blocks.T) if (highs[1:] == highs[:-1]).any() else order
 
 
-def _checked_inverse(destinations: Array) -> Array:
-    count = len(destinations)
+def order_from_destinations(opened: Array) -> Array:
+    destinations, count = opened.astype(np.int64), len(opened)
     if destinations.max() >= count or not np.bincount(destinations, minlength=count).all():
         raise ProtocolError("The peer's shares of the row order are inconsistent, so the job was stopped.")
     return invert(destinations)

@@ -1,7 +1,7 @@
-"""Sums over equal keys in several shared lists, each of which is already sorted.
+"""Merging shared lists that are each already sorted, and sums over their equal keys.
 
 The lists go through the merging stages of Batcher's odd-even network (1968). Equal keys then stand side by
-side, where their values are added up, and the sums go back through the same switches.
+side, and whatever is computed there can go back through the same switches.
 Reveals: the shape. Every comparison stays secret, so traffic does not depend on the keys.
 Cost: about log2(length) / 2 comparisons and swaps an entry for each doubling of the lists.
 """
@@ -18,6 +18,43 @@ from mpcnode.compute.shares import Bits, Ints
 from mpcnode.protocols.orders import OT_BITS
 
 
+class Merge:
+    """The instances of `rows` are `tables` tables, each of lists of `length`, which is a power of two.
+
+    A table's last list may be shorter. The key is the lowest `key_width` wires.
+    """
+
+    def __init__(self, party: Party, rows: Bits, tables: int, length: int, key_width: int) -> None:
+        self._party = party
+        moving = rows.to_rows().reshape(tables, rows.count // tables, -1)
+        self._switches = [
+            (low, high, _order_pairs(party, moving, low, high, key_width, rows.width))
+            for low, high in _merging_layers(moving.shape[1], length)
+        ]
+        self.rows = Bits.from_rows(party, moving.reshape(rows.count, -1), rows.width)
+
+    def undo(self, rows: Rows, width: int) -> Rows:
+        """Take shares of shape (tables, entries, bytes) back to the lists, in place."""
+        for low, high, is_swapped in reversed(self._switches):
+            _swap(self._party, rows, low, high, is_swapped, width)
+        return rows
+
+    def undo_sums(self, values: Ints) -> Ints:
+        shares = values.values.copy()
+        for low, high, is_swapped in reversed(self._switches):
+            gaps = Ints(values.index, (shares[:, high] - shares[:, low]).reshape(-1), values.bits)
+            change = mask_ints(self._party, is_swapped, gaps).values.reshape(len(shares), -1)
+            shares[:, low] += change
+            shares[:, high] -= change
+        return Ints(values.index, shares, values.bits)
+
+
+def merge_bytes(entries: int, length: int, key_width: int, width: int) -> float:
+    """For one table, there and back, with `width` bits beside each key."""
+    stages = range(length.bit_length(), (entries - 1).bit_length() + 1)
+    return entries * (1 + sum(stages) / 2) * (key_width * (2 * OT_BITS + 4) + 4 * width) / 8
+
+
 def sums_by_key(party: Party, keys: Bits, values: Bits, shape: tuple[int, int, int], bits: int) -> Ints:
     """For each entry, the sum mod 2^bits of its table's values under the same key.
 
@@ -25,27 +62,15 @@ def sums_by_key(party: Party, keys: Bits, values: Bits, shape: tuple[int, int, i
     only entries whose sums do not matter may repeat one.
     """
     tables, lists, length = shape
-    width = keys.width + values.width
-    rows = Bits.join([keys, values]).to_rows().reshape(tables, lists * length, -1)
-    switches = [
-        (low, high, _order_pairs(party, rows, low, high, keys.width, width))
-        for low, high in _merging_layers(lists * length, length)
-    ]
-    merged = Bits.from_rows(party, rows.reshape(keys.count, -1), width)
-    sums = _sum_runs(party, merged[: keys.width], to_ints(party, merged[keys.width :], bits), tables, lists)
-    shares = sums.values.reshape(tables, -1)
-    for low, high, is_swapped in reversed(switches):
-        gaps = Ints(party.index, (shares[:, high] - shares[:, low]).reshape(-1), bits)
-        change = mask_ints(party, is_swapped, gaps).values.reshape(tables, -1)
-        shares[:, low] += change
-        shares[:, high] -= change
-    return Ints(party.index, shares.reshape(shape), bits)
+    merge = Merge(party, Bits.join([keys, values]), tables, length, keys.width)
+    merged = to_ints(party, merge.rows[keys.width :], bits)
+    sums = _sum_runs(party, merge.rows[: keys.width], merged, tables, lists)
+    return merge.undo_sums(sums.reshape(tables, -1)).reshape(*shape)
 
 
 def sums_by_key_bytes(shape: tuple[int, int, int], key_width: int, bits: int) -> float:
     tables, lists, length = shape
-    pairs = sum(len(low) for low, _ in _merging_layers(lists * length, length))
-    return tables * (pairs + lists * length) * (key_width * (2 * OT_BITS + 4) + 4 * bits) / 8
+    return tables * merge_bytes(lists * length, length, key_width, bits)
 
 
 def _merging_layers(count: int, length: int) -> Iterator[tuple[Array, Array]]:
@@ -66,10 +91,15 @@ def _order_pairs(party: Party, rows: Rows, low: Array, high: Array, key_width: i
     first, second = (rows[:, places].reshape(-1, rows.shape[2]) for places in (low, high))
     keys = (Bits.from_rows(party, side, width)[:key_width] for side in (second, first))
     is_swapped = evaluate(party, less_than, *keys).to_flags()
-    change = mask_rows(party, is_swapped, first ^ second, width).reshape(len(rows), len(low), -1)
+    _swap(party, rows, low, high, is_swapped, width)
+    return is_swapped
+
+
+def _swap(party: Party, rows: Rows, low: Array, high: Array, is_swapped: Flags, width: int) -> None:
+    gaps = (rows[:, low] ^ rows[:, high]).reshape(-1, rows.shape[2])
+    change = mask_rows(party, is_swapped, gaps, width).reshape(len(rows), len(low), rows.shape[2])
     rows[:, low] ^= change
     rows[:, high] ^= change
-    return is_swapped
 
 
 def _sum_runs(party: Party, keys: Bits, values: Ints, tables: int, longest: int) -> Ints:

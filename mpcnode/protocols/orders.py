@@ -14,7 +14,7 @@ import numpy as np
 
 from mpcnode.arrays import Array, Rows
 from mpcnode.compute.party import Party
-from mpcnode.compute.shares import Ints
+from mpcnode.compute.shares import Bits, Ints
 from mpcnode.crypto.permutation import invert
 from mpcnode.crypto.waksman import Layer, layers
 from mpcnode.protocols.permute import Route
@@ -58,6 +58,9 @@ class Order:
 
     def apply(self, party: Party, rows: Rows, width: int) -> Rows:
         return RoundTrip(party, self, 0).forward(rows, width)
+
+    def apply_to_bits(self, party: Party, rows: Bits) -> Bits:
+        return Bits.from_rows(party, self.apply(party, rows.to_rows(), rows.width), rows.width)
 
     def apply_to_sums(self, party: Party, shared: Ints, network: list[Layer] | None = None) -> Ints:
         """A reduced `network` fits only the whole permutation, and so not a random factor of it."""

@@ -9,6 +9,7 @@ from mpcnode.jobs.spec import Job
 JOBS = {
     "fuzzy-intersect": "mpcnode.jobs.fuzzy",
     "psi-bucketize": "mpcnode.jobs.bucketize",
+    "query": "mpcnode.jobs.query",
     "psi": "mpcnode.jobs.psi",
     "avf-clean": "mpcnode.jobs.avf",
     "woe-iv": "mpcnode.jobs.credit.woe",

@@ -34,6 +34,12 @@ class Results:
         spare = 64 - width
         return rows_to_values(rows).view(np.int64) << spare >> spare if signed else rows_to_values(rows)
 
+    def whole_numbers(self, key: str, part: str, where: Array) -> list[int]:
+        """Some of the cells, of any width, as two's complement unless they have a single bit."""
+        rows, width = self._cells[_name(key, part)]
+        numbers = (int.from_bytes(row.tobytes(), "little") for row in rows[where])
+        return [number - (width > 1) * (number >> width - 1 << width) for number in numbers]
+
     def integers(self, key: str, part: str) -> Array:
         """Like `values`, but without a copy, for cells that are a NumPy integer wide."""
         rows = self.rows(key, part)

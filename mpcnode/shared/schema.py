@@ -13,7 +13,7 @@ from mpcnode.limits import MAX_CELL_BITS, MAX_ROWS
 class ColumnType(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    kind: Literal["integer", "float", "text", "sorted", "categories", "numbers"]
+    kind: Literal["integer", "float", "text", "sorted", "categories", "numbers", "relation"]
     width: int = Field(ge=0, le=MAX_CELL_BITS)  # the bits of a cell
     divisor: int = Field(default=1, ge=1)  # an integer stands for itself divided by this
     most_values: int = Field(

@@ -58,6 +58,7 @@ class Mode:
     in_lanes: bool = False
     engine: str = "auto"
     link: str = "near"
+    unlisted: dict = field(default_factory=dict)  # options that do not change what is disclosed
 
     def __str__(self):
         return f"{self.job} {self.flags}".strip()
@@ -74,7 +75,7 @@ class Mode:
 
     @property
     def values(self):
-        return self.area.COLUMNS[self.job] | self.choices | {"engine": self.engine}
+        return self.area.COLUMNS[self.job] | self.choices | self.unlisted | {"engine": self.engine}
 
     @property
     def options(self) -> JobOptions:

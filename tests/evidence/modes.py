@@ -7,7 +7,7 @@
 - `inputs(mode, earlier, tables)`, if a job reads an earlier job's results.
 """
 
-from tests.evidence.jobs import avf, bucketize, credit, fuzzy, psi
+from tests.evidence.jobs import avf, bucketize, credit, fuzzy, psi, query
 
-AREAS = [psi, bucketize, avf, fuzzy, credit]
+AREAS = [psi, bucketize, avf, fuzzy, credit, query]
 MODES = [mode for area in AREAS for mode in area.MODES]

@@ -18,8 +18,11 @@ FINISHING = {
     "psi-bucketize": BUCKETS | {"reveal_edges": True},
     "avf-clean": OUTLIERS,
     "fuzzy-intersect": {"id": "id", "fields": "name,town"},
+    "query": {"sql": "SELECT bank.town, SUM(shop.amount) FROM bank JOIN shop USING (id) GROUP BY 1"},
     "woe-iv": {},
     "train-scorecard": {},
+    "train-trees": {"trees": 1, "depth": 1},
+    "evaluate": {"id": "id", "model": "model.json"},
     "score": {"id": "id", "model": "model.json", "result_to": "bank"},
 }
 BLOB = re.compile(
@@ -32,9 +35,11 @@ BLOB = re.compile(
 
 def submit(node, table, job, earlier):
     """`earlier` has the files of this node's jobs so far."""
-    options = FINISHING[job] | ({"label": "bad"} if job == "psi-bucketize" and "bad" in table else {})
-    text = earlier["buckets.shares"] if job in ("woe-iv", "train-scorecard") else table.write_csv()
-    files = {"model": earlier["model.json"]} if job == "score" else None
+    options = FINISHING[job] | (
+        {"label": "bad"} if job in ("psi-bucketize", "evaluate") and "bad" in table else {}
+    )
+    text = earlier["buckets.shares"] if job.startswith(("woe-", "train-")) else table.write_csv()
+    files = {"model": earlier["model.json"]} if job in ("evaluate", "score") else None
     return node.submit(job, text, job=job, options=options, files=files)
 
 

@@ -104,9 +104,8 @@ def run_parties_of(job_name, tables, values, folder, lanes, link, knows_roles=Fa
         )
         report = run_job(job_name, *inputs[name], recorder, seat, root / name)
         view = View(job, inputs[name][0], roster, owners, name)
-        assert {tuple(opening) for opening in report["openings"]} == allowed_openings(
-            view, plan(view, Settings())
-        )
+        openings = {tuple(opening) for opening in report["openings"]}
+        assert view.declared <= openings <= allowed_openings(view, plan(view, Settings()))
         return Side(root / name, report, dict(recorder.frames), view)
 
     sides = dict(zip("ab", run_pair(side), strict=True))

@@ -1,0 +1,166 @@
+"""What a query may not do under noise, or when it is a partner's own."""
+
+from collections.abc import Collection
+
+from sqlglot import exp
+
+from mpcnode.errors import InputError
+from mpcnode.jobs.query import QueryOptions, syntax
+from mpcnode.jobs.query.lineage import base_columns, in_base_columns, is_row_by_row
+from mpcnode.jobs.query.operators import ACROSS
+from mpcnode.jobs.query.plan import Plan, Relation
+from mpcnode.jobs.query.syntax import Node, identity_of, unsupported
+from mpcnode.tables.header import name_key
+
+_MIXES_IDS = "makes a value depend on several ids' rows, so it needs --exact."
+_ACROSS_ROWS = (exp.Window, exp.Limit, exp.Offset, exp.Fetch, exp.TableSample, exp.Pivot, exp.Lateral)
+_GENERATORS = (exp.Explode, exp.Unnest, exp.GenerateSeries, exp.Values)
+_PARTNERS = (
+    *ACROSS,
+    exp.Column,
+    exp.Identifier,
+    exp.Literal,
+    exp.Null,
+    exp.Boolean,
+    exp.Paren,
+    exp.Between,
+    exp.In,
+)
+
+
+def check_one_id_at_a_time(plan: Plan) -> None:
+    """Noise hides an id only if that id's rows decide nothing about any other's."""
+    for block in plan.blocks:
+        if len(block.key_numbers) > 1:
+            raise InputError(
+                "The query joins on several different keys, so no one id bounds a row. It needs --exact."
+            )
+        for relation in block.relations:
+            for expression in expressions_of(relation):
+                if found := expression.find(exp.Query, *_ACROSS_ROWS, *_GENERATORS):
+                    raise unsupported(found, _MIXES_IDS)
+            keys = [
+                in_base_columns(key, [relation.source]) for each in relation.keys.values() for key in each
+            ]
+            if not all(map(is_row_by_row, keys)):
+                raise unsupported(relation.source, _MIXES_IDS)
+            _check_subqueries(relation, list(map(identity_of, keys)))
+
+
+def check_partners_query(plan: Plan, party: str, options: QueryOptions) -> None:
+    """Keep a partner's own query to simple operators, and to each column's listed use."""
+    groups = _keys_of(options.may_group)
+    for block in plan.blocks:
+        if found := block.outer.find(exp.Window, exp.Anonymous, exp.Repeat, exp.Pad, *_GENERATORS):
+            raise unsupported(found, "is not allowed in a query against an offer.")
+        for relation in (relation for relation in block.relations if relation.owner == party):
+            select = relation.source.unnest()
+            inner = (
+                []
+                if isinstance(select, exp.Table)
+                else [*select.expressions, *syntax.conjuncts(select.args.get("where"))]
+            )
+            clauses = {name for name, value in select.args.items() if value} - {
+                "expressions",
+                "from_",
+                "where",
+                "distinct",
+            }
+            if not isinstance(select, exp.Table) and (
+                clauses
+                or not isinstance(select, exp.Select)
+                or not isinstance(syntax.sources_of(select)[0], exp.Table)
+                or (relation.keys and relation.role != "semi")
+            ):
+                raise unsupported(relation.source, "is not allowed against an offer. Join the table itself.")
+            for expression in [*inner, *expressions_of(relation)]:
+                _check_operators(expression.unalias())
+            keys = [key for each in relation.keys.values() for key in each]
+            for nodes, allowed, use in (
+                (keys, _keys_of(options.may_join), "joined on"),
+                (relation.groups, groups, "grouped by"),
+            ):
+                for node in nodes:
+                    column = in_base_columns(node, [relation.source])
+                    if not isinstance(column, exp.Column) or name_key(column.name) not in allowed:
+                        raise unsupported(node, f"is not a column that the offer lets be {use}.")
+            tested = [
+                *syntax.conjuncts(select.args.get("where")),
+                *relation.filters,
+                *(leaf.expression for leaf in relation.leaves),
+            ]
+            usable = groups | _keys_of(options.may_aggregate)
+            for node in tested:
+                _check_columns(
+                    node,
+                    relation,
+                    usable if not _is_summed(node, relation) else _keys_of(options.may_aggregate),
+                    usable,
+                )
+
+
+def expressions_of(relation: Relation) -> list[Node]:
+    keys = [key for each in relation.keys.values() for key in each]
+    return [*keys, *relation.filters, *relation.groups, *(leaf.expression for leaf in relation.leaves)]
+
+
+def _check_subqueries(relation: Relation, keys: list[str]) -> None:
+    source = relation.source
+    if found := source.find(*_ACROSS_ROWS, *_GENERATORS):
+        raise unsupported(found, _MIXES_IDS)
+    for query in source.find_all(exp.Query):
+        is_table = query is source or isinstance(query.parent, exp.From | exp.Join | exp.Subquery | exp.Union)
+        is_merging = query.args.get("distinct") or isinstance(query, exp.Except | exp.Intersect)
+        picks_a_row = isinstance(distinct := query.args.get("distinct"), exp.Distinct) and distinct.args.get(
+            "on"
+        )
+        if not is_table or picks_a_row or (not keys and (is_merging or syntax.is_aggregating(query))):
+            raise unsupported(query, _MIXES_IDS)
+        for join in query.args.get("joins") or ():
+            sources = syntax.sources_of(query)
+            pairs = [
+                (exp.column(n.name, sources[0].alias_or_name), exp.column(n.name, join.this.alias_or_name))
+                for n in join.args.get("using") or ()
+            ]
+            pairs += [
+                (each.this, each.expression)
+                for each in syntax.conjuncts(join.args.get("on"))
+                if isinstance(each, exp.EQ)
+            ]
+            tied = [
+                {identity_of(in_base_columns(side, sources)) for side in pair}
+                for pair in pairs
+                if sum(
+                    join.this.alias_or_name.lower() in (c.table.lower() for c in side.find_all(exp.Column))
+                    for side in pair
+                )
+                == 1
+            ]
+            if not keys or not all({key} in tied for key in keys):
+                raise unsupported(join, f"is not on the key. It {_MIXES_IDS}")
+
+
+def _check_operators(expression: Node) -> None:
+    def is_date(node: Node) -> bool:
+        return isinstance(node, exp.Cast) and node.this.is_string and node.to.is_type("date")
+
+    for node in expression.walk(prune=is_date):
+        if not isinstance(node, _PARTNERS) and not is_date(node):
+            raise unsupported(node, "is not allowed in a query against an offer.")
+
+
+def _is_summed(node: Node, relation: Relation) -> bool:
+    return any(leaf.expression is node and leaf.use == "value" for leaf in relation.leaves)
+
+
+def _check_columns(node: Node, relation: Relation, as_values: set[str], in_tests: set[str]) -> None:
+    """A key may only be asked whether it is there: comparing it would single out a row."""
+    for column in node.find_all(exp.Column):
+        allowed = in_tests if column.find_ancestor(exp.Predicate) else as_values
+        own = in_base_columns(column, [relation.source]) if column.table.lower() == relation.alias else column
+        if not isinstance(column.parent, exp.Is) and not set(map(name_key, base_columns(own))) <= allowed:
+            raise unsupported(column, "is not a column that the offer lets be used in this way.")
+
+
+def _keys_of(names: Collection[str] | None) -> set[str]:
+    return set(map(name_key, names or ()))

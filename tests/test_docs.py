@@ -37,8 +37,12 @@ def blocks(page, language):
 
 
 def commands(page):
-    lines = (line.strip() for line in "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines())
-    return [line for line in lines if line and not NOT_RUN.match(line)]
+    """A command may go on over several lines: after a backslash, in quotes, or as a here-document."""
+    script = "".join(blocks(page, "sh")).replace("\\\n", " ")
+    found = re.findall(
+        r"""^ *(\S.*<<'END'\n(?s:.*?)^END$|(?:[^"\s]|"[^"]*")(?:[^"\n]|"[^"]*")*)""", script, re.MULTILINE
+    )
+    return [command for command in found if not NOT_RUN.match(command)]
 
 
 def trial_on_threads(requests, out, *_):
@@ -63,7 +67,7 @@ def follow(monkeypatch, tmp_path):
     def follow(page):
         for command in commands(page):
             if not command.startswith("mpc "):
-                run("sh", "-ec", command)
+                run("sh", "-ec", re.sub("^python ", f"{sys.executable} ", command))
                 continue
             monkeypatch.setattr(sys, "argv", shlex.split(command, comments=True))
             with pytest.raises(SystemExit) as stop:

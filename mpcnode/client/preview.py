@@ -122,8 +122,9 @@ def _preview(parties: tuple[str, ...], requests: Mapping[str, JobRequest], assum
                 if party in roster.contributors:
                     halves = contribute(mine.job, request.options(), prepared, roster, with_tables)
                     upload_bytes[party] = sum(map(len, halves.values()))
-    assumed = next(iter(shapes.values()), Shape(rows=0))
-    view = View(job, options, roster, {party: shapes.get(party, assumed) for party in owners}, name)
+    if own := shapes.get(name):
+        shapes = {party: shapes.get(party) or job.assumed_shape(options, own, party) for party in owners}
+    view = View(job, options, roster, {party: shapes.get(party, Shape(rows=0)) for party in owners}, name)
     try:
         learned = {party: view.learned(party) for party in parties}
     except ProtocolError:  # the job words them from an input, and none is at hand

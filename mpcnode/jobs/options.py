@@ -116,6 +116,7 @@ def _id_kind(text: str) -> str:
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_split_commas), Field(min_length=1)]
+OwnColumn = Annotated[str | None, Own(first_only=True), Field(description="A column of this side's table.")]
 ResultTo = Annotated[str | None, PartyName(), Field(description="Give the result to this party only.")]
 IdAs = Annotated[
     list[str],

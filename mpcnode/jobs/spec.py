@@ -231,6 +231,8 @@ class Job(Generic[_Options, _Data]):
     sample: Callable[[], Sample] | None = None
     # The column types of each CSV result that has figures, with ... for the user's own columns.
     tables: Mapping[str, ColumnTypes] = field(default_factory=dict)
+    # For a dry run with one input: the shape to assume for the named party, from this one's.
+    assumed_shape: Callable[[_Options, Shape, str], Shape] = lambda options, shape, party: shape
     # For jobs whose figures carry noise.
     spending: Callable[[_Options, Prepared[_Data]], Spending] | None = None
 

@@ -19,7 +19,7 @@ from mpcnode.compute.engine import weigh_circuit
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits, Ints
 from mpcnode.crypto.packing import row_bytes
-from mpcnode.errors import MpcError
+from mpcnode.errors import MpcError, RefusedError
 from mpcnode.protocols.orders import OT_BITS
 from mpcnode.protocols.select import below_rank, below_rank_bytes, key_to_float
 from mpcnode.protocols.sort import sort_bytes, sort_descending
@@ -80,6 +80,11 @@ class SharedTable:
         """One row with one cell. A dry run has no number."""
         column = Column.blank(width) if number is None else Column.of(to_bits(session.party, number))
         return SharedTable(session, 1, {name: column})
+
+    def only_column(self) -> str:
+        if len(self.columns) != 1:
+            raise RefusedError("Exactly one side must give a column. Agree on which, and run again.")
+        return next(iter(self.columns))
 
     def select(self, *names: str) -> SharedTable:
         return replace(self, columns={name: self.columns[name] for name in names})

@@ -71,3 +71,9 @@ def test_a_dry_run_for_each_role(mpc, tmp_path):
     assert "No table: it only computes." in dry_run("shop")
     shown = dry_run("telco", "--input", "c.csv", "--id", "who")
     assert "bank and shop together can read the upload of telco" in shown and "The upload of telco: " in shown
+
+
+def test_a_dry_run_assumes_no_second_label(mpc):
+    words = ("--input", "c.csv", "--id", "who", "--label", "bad", "--dry-run")
+    for others in ((), ("--parties", "x,y,z")):
+        assert "The plan" in mpc("run", "psi-bucketize", *words, *others).stdout

@@ -1,4 +1,4 @@
-"""Writes the declared disclosures into docs/security.md: `python -m tests.evidence.disclosure_table`."""
+"""Writes the declared disclosures into docs/disclosures.md: `python -m tests.evidence.disclosure_table`."""
 
 import re
 from itertools import groupby
@@ -9,7 +9,7 @@ from mpcnode.jobs.spec import Shape
 from tests.evidence.mode import ROWS
 from tests.evidence.modes import MODES
 
-PAGE = Path(__file__).parents[2] / "docs" / "security.md"
+PAGE = Path(__file__).parents[2] / "docs" / "disclosures.md"
 _SHAPE = Shape(rows=ROWS, public={"label": "a.bad", "holder": "a", "buckets": 10, "source_run": "run"})
 
 
@@ -36,11 +36,11 @@ def _table(job, modes):
             for what in dict.fromkeys(what for column in columns for what in column)
         ),
     ]
-    return f"### {job}\n\n" + "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return f"## {job}\n\n" + "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
 def _wording(disclosure):
-    return f"*noise:* {disclosure.what}" if disclosure.is_noise else disclosure.what
+    return f"*random:* {disclosure.what}" if disclosure.is_noise else disclosure.what
 
 
 if __name__ == "__main__":

@@ -109,8 +109,8 @@ def test_nonsense_in_the_facts_that_the_peer_gives_about_its_input(mode, junk, f
 
     def hear_a_lie(channel, value):
         hello = exchange(channel, value)
-        facts = hello["shape"]["public"]
-        hello["shape"]["public"] = {} if junk is None else dict.fromkeys(facts, junk)
+        shape = hello["claim"]["shape"]
+        shape["public"] = {} if junk is None else dict.fromkeys(shape["public"], junk)
         return hello
 
     monkeypatch.setattr(Channel, "exchange_json", hear_a_lie)

@@ -98,12 +98,20 @@ def disclosures(options: BucketizeOptions, shape: Shape, name: str, peer: str) -
     return shown
 
 
+def assumed_shape(options: BucketizeOptions, shape: Shape, party: str) -> Shape:
+    """The same features, but only one party has a label."""
+    types = {name: kind for name, kind in shape.types.items() if name in shape.columns}
+    public = Carried(special=shape.facts(Carried).special).model_dump()
+    return shape.model_copy(update={"types": types, "public": public})
+
+
 JOB = Job(
     summary="Bucket both sides' features over an intersection that neither learns.",
     example="mpc run psi-bucketize --input a.csv --peer-input b.csv --id id --label bad --out buckets",
     options=BucketizeOptions,
     prepare=deferred(f"{__name__}.features", "prepare"),
     disclosures=disclosures,
+    assumed_shape=assumed_shape,
     run=deferred(f"{__name__}.job", "bucketize"),
     write=deferred(f"{__name__}.job", "write"),
     sample=deferred(f"{__name__}.sample", "sample"),

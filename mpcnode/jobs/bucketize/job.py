@@ -34,7 +34,10 @@ def bucketize(run: Run[BucketizeOptions], _: Features | None) -> None:
 
 
 def write(outcome: Outcome[BucketizeOptions], features: Features | None) -> dict[str, Any]:
-    options, own = outcome.options, {}
+    options = outcome.options
+    own = (
+        {"kinds": {name: each.described.kind for name, each in features.columns.items()}} if features else {}
+    )
     if features and (categories := features.categories()):
         text = json.dumps({"format": 1, "categories": categories}, indent=2, ensure_ascii=False)
         with private_file(outcome.out / "categories.json") as file:

@@ -49,6 +49,7 @@ JOB = Job(
     options=ScoreOptions,
     prepare=deferred(f"{__name__}.run", "prepare"),
     disclosures=disclosures,
+    assumed_shape=deferred(f"{__name__}.run", "assumed_shape"),
     run=deferred(f"{__name__}.run", "score"),
     write=deferred(f"{__name__}.run", "write"),
     sample=deferred("mpcnode.jobs.credit.sample", "score_sample"),

@@ -12,13 +12,15 @@ import polars as pl
 
 from mpcnode.arrays import Array
 from mpcnode.errors import InputError, RefusedError
+from mpcnode.jobs.credit import ModelShape
 from mpcnode.jobs.credit.applied import Applied, secret_scores
 from mpcnode.jobs.credit.model import SUBTOTAL_BITS, UNITS
 from mpcnode.jobs.credit.origin import check_models
 from mpcnode.jobs.credit.points import Points
 from mpcnode.jobs.credit.score import SCORES, SUBTOTALS, ScoreOptions
 from mpcnode.jobs.credit.secret import fraction_of
-from mpcnode.jobs.spec import Outcome, Prepared, Run, Source
+from mpcnode.jobs.spec import Outcome, Prepared, Run, Shape, Source
+from mpcnode.shared.schema import ColumnType
 from mpcnode.shared.table import Column
 from mpcnode.shared.totals import numbers_by_row, release_totals
 from mpcnode.tables.writer import write_csv
@@ -41,6 +43,13 @@ def prepare(source: Source, options: ScoreOptions) -> Prepared[Applied]:
         lambda: applied.describe(options),
         keyed.with_columns(columns),
     )
+
+
+def assumed_shape(options: ScoreOptions, shape: Shape, party: str) -> Shape:
+    if shape.facts(ModelShape).secret:
+        return shape
+    sent = {"subtotal": ColumnType(kind="integer", width=SUBTOTAL_BITS)}
+    return shape.model_copy(update={"types": {} if party == options.result_to else sent})
 
 
 def score(run: Run[ScoreOptions], applied: Applied | None) -> None:

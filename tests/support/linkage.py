@@ -28,6 +28,7 @@ class Closest(NamedTuple):
     other: np.ndarray  # or -1
     score: np.ndarray
     rank: np.ndarray
+    allows_equal: np.ndarray
     levels: np.ndarray | None = None
 
 
@@ -74,7 +75,12 @@ def by_cosine(plan, sides):
     differs = np.unpackbits(own.signs[:, None] ^ theirs.signs[others], axis=2, bitorder="little")
     distances = np.where(others < 0, 9999, (differs * own.sizes[:, None]).sum(axis=2, dtype=int))
     best = distances.min(axis=1)
-    return Closest(others[np.arange(len(others)), distances.argmin(axis=1)], (500 - best) / 500, best)
+    return Closest(
+        others[np.arange(len(others)), distances.argmin(axis=1)],
+        (500 - best) / 500,
+        best,
+        np.ones(len(best), bool),
+    )
 
 
 def agreement(own, theirs, others):
@@ -139,7 +145,8 @@ def by_probability(plan, sides, headings):
     odds = log_odds(
         rows, tallies, matches, np.clip(2 * np.log(overlap / learning.LOW_OVERLAP), learning.DEEPEST_CUT, 0)
     )
-    return Closest(other, 1 / (1 + np.exp(-odds)), -np.floor(odds / 2).clip(max=31), levels)
+    allows_equal = (odds >= 0) | strangers.is_unmistakable(own.maps.is_filled, plan.rows[plan.sender])
+    return Closest(other, 1 / (1 + np.exp(-odds)), -np.floor(odds / 2).clip(max=31), allows_equal, levels)
 
 
 def closest(a, b, **choices):
@@ -158,9 +165,13 @@ def link(a, b, **choices):
     """{(a's label, b's label): (kind, score)}"""
     plan, sides, best = closest(a, b, **choices)
     least = 0.5 if plan.options.by_probability else plan.options.threshold - 1e-9
-    texts = [side.whole_records(plan.options.by_probability).to_list() for side in sides]
+    texts = [side.whole_records().to_list() for side in sides]
     holders = {text: other for other, text in enumerate(texts[1]) if text}
-    pairs = {row: (holders[text], "exact", 1.0) for row, text in enumerate(texts[0]) if text in holders}
+    pairs = {
+        row: (holders[text], "exact", 1.0)
+        for row, text in enumerate(texts[0])
+        if text in holders and best.allows_equal[row]
+    }
     taken = {other for other, _, _ in pairs.values()}
     for row in np.argsort(best.rank, kind="stable").tolist():
         if row not in pairs and best.score[row] >= least and best.other[row] not in taken:

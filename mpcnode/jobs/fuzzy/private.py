@@ -15,7 +15,7 @@ from mpcnode.jobs.fuzzy.cosine import propose as cosine
 from mpcnode.jobs.fuzzy.delivery import Pairs, draw_identities, open_links, open_pairs
 from mpcnode.jobs.fuzzy.plan import Plan
 from mpcnode.jobs.fuzzy.probability import propose as probability
-from mpcnode.jobs.fuzzy.proposals import add_matches, exact_proposals, first_made
+from mpcnode.jobs.fuzzy.proposals import add_matches, equal_or_similar, exact_proposals
 from mpcnode.jobs.fuzzy.records import Entities
 from mpcnode.jobs.fuzzy.results import Matches, Outcome, Review
 from mpcnode.jobs.spec import Run
@@ -38,9 +38,9 @@ def link_privately(run: Run[FuzzyOptions], plan: Plan, entities: Entities) -> Ou
         party.stage("Encoding records", 0.05)
         similar = (probability if options.by_probability else cosine).propose(run, plan, entities, identities)
         party.stage("Matching equal records", 0.8)
-        equal = exact_proposals(party, plan, entities.whole_records(options.by_probability), identities)
+        equal = exact_proposals(party, plan, entities.whole_records(), identities)
         party.stage("Making matches one to one", 0.82)
-        matches = add_matches(party, plan, matches, first_made(party, equal, similar.proposals))
+        matches = add_matches(party, plan, matches, equal_or_similar(party, equal, similar))
     if matches is None:
         raise ValueError("there is neither a key nor a field")
     weights = similar.weights if similar else None

@@ -37,6 +37,7 @@ class Similar(NamedTuple):
     """What a way of scoring yields."""
 
     proposals: Proposals
+    allows_equal: Bits  # whether an equal record, if there is one, is to be proposed instead
     review: Doubtful | None = None
     weights: Array | None = None  # of the fields, if they were agreed on
 
@@ -47,15 +48,17 @@ def exact_proposals(party: Party, plan: Plan, values: pl.Series, identities: Row
     return Proposals(found[0], found[0], found.constant(0, 1), found.constant(0, 1), found[1:])
 
 
-def first_made(party: Party, preferred: Proposals, other: Proposals) -> Proposals:
-    return evaluate(party, _first_made, preferred, other)
+def equal_or_similar(party: Party, equal: Proposals, similar: Similar) -> Proposals:
+    return evaluate(
+        party, _first_made, evaluate(party, _only, similar.allows_equal, equal), similar.proposals
+    )
 
 
 def add_matches(party: Party, plan: Plan, matches: Proposals | None, proposals: Proposals) -> Proposals:
     """The matches so far, and the proposals that win among the rows that these leave free on both sides."""
     is_new = proposals.is_made.constant(1, 1)
     if matches is not None:
-        is_new, proposals = ~matches.is_made, first_made(party, matches, proposals)
+        is_new, proposals = ~matches.is_made, evaluate(party, _first_made, matches, proposals)
     ranks = evaluate(party, _precedence, is_new, proposals)
     is_first = first_in_group(party, proposals.identity[-plan.number_bits :], ranks, ORDERS)
     return evaluate(party, _only, Bits.from_flags(party, is_first), proposals)

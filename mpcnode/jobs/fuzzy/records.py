@@ -64,15 +64,10 @@ class Entities:
     def is_usable(self) -> Array:
         return np.asarray(self.fields.select(pl.any_horizontal(pl.all() != "")).to_series().to_numpy())
 
-    def whole_records(self, mostly_filled: bool = False) -> pl.Series:
-        """One string an entity, equal just where the fields are; null if they are empty or not its alone.
-
-        Being equal says little of records that are mostly empty, so those can be left out.
-        """
+    def whole_records(self) -> pl.Series:
+        """One string an entity, equal just where the fields are; null if they are empty or not its alone."""
         texts = self.fields.select(pl.concat_str(pl.all(), separator="|")).to_series()
-        is_filled = self.fields.select(pl.all() != "").to_numpy()
-        most_left_out = is_filled.any(axis=0).sum() // 2 if mostly_filled else 0
-        return texts.set(texts.is_duplicated() | pl.Series(is_filled.sum(axis=1) <= most_left_out), None)
+        return texts.set(texts.is_duplicated() | pl.Series(~self.is_usable()), None)
 
 
 def prepare(source: Source, options: FuzzyOptions) -> Prepared[Records]:

@@ -61,6 +61,26 @@ def test_households_that_are_split_between_the_tables_are_not_matched():
     assert len(linkage.link(a, b)) <= len(a) / 1000
 
 
+def test_equal_records_that_could_be_namesakes_match_only_where_many_rows_do():
+    people = Population(4)
+    rows = [
+        (people.person()["first"], people.word(2), people.dice.choice(people.towns)[0]) for _ in range(8000)
+    ]
+    table = pl.DataFrame(rows, ["first", "last", "city"], orient="row").with_row_index("rec_id")
+    assert table[:4000].join(table[4000:], ["first", "last", "city"]).height > 30
+    assert len(linkage.link(table[:4000], table[4000:])) <= 4
+    assert sum(kind == "exact" for kind, _ in linkage.link(table[:4000], table[1000:5000]).values()) >= 3000
+
+
+def test_firms_whose_legal_form_one_side_leaves_out():
+    people, trades = Population(5), ["Foods", "Motors", "Dental", "Media", "Holdings"]
+    firms = [(f"{people.word(3)} {people.dice.choice(trades)}", people.person()["city"]) for _ in range(900)]
+    table = pl.DataFrame(firms, ["company", "city"], orient="row").unique("company", maintain_order=True)
+    table = table.with_columns(rec_id=pl.format("s{}", pl.int_range(pl.len())))
+    a, b = table[:600].with_columns(pl.col("company") + " G.m.b.H. & Co. KG"), table[300:]
+    assert f1(linkage.link(a, b).keys(), same(a["rec_id"][300:], "s")) > 0.97
+
+
 def test_long_text_in_other_words():
     people = Population(2)
     dice, words = people.dice, [people.word(2) for _ in range(150)]

@@ -44,7 +44,7 @@ def propose(run: Run[FuzzyOptions], plan: Plan, entities: Entities, identities: 
     is_found, distance, _, identity = closest_candidates(party, plan, own, identities, comparer)
     is_made = evaluate(party, _is_within, is_found, distance, distance_of(encoding.threshold))
     proposals = Proposals(is_made, is_made.constant(0, 1), distance, distance, identity)
-    return Similar(proposals, weights=encoding.weights)
+    return Similar(proposals, is_made.constant(1, 1), weights=encoding.weights)
 
 
 def _is_within(is_found: Bits, distance: Bits, limit: int) -> Bits:

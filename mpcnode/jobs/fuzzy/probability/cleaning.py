@@ -5,6 +5,13 @@ import polars as pl
 from mpcnode.jobs.fuzzy.normalise import LONG_WORDS
 
 _NO_VALUE = ["unknown", "unk", "not known", "not given", "not available", "missing", "tbd", "xxx", "xxxx"]
+_LEGAL_FORMS = """
+co limited ltd incorporated inc corporation corp company llc llp plc pty gmbh mbh ag kg sa sarl sas srl spa sl
+bv nv ab oy aps ооо зао оао пао
+"""
+_LEGAL_FORM = rf"(\w)(?: (?:{'|'.join(map(' ?'.join, _LEGAL_FORMS.split()))}))+ $"
+_STREETS = {"street": "st", "road": "rd", "avenue": "ave", "drive": "dr", "lane": "ln", "boulevard": "blvd"}
+_SHORT_FORMS = {f" {word} ": f" {short} " for word, short in _STREETS.items()} | {" and ": " ", " und ": " "}
 _FEWEST_PLACEHOLDERS = 8
 _PLACEHOLDER_RATIO = 8
 _ORDINARY_RANK = 4
@@ -22,6 +29,16 @@ def without_placeholders(column: pl.Series) -> pl.Series:
         least = max(_FEWEST_PLACEHOLDERS, _PLACEHOLDER_RATIO * counts["count"][_ORDINARY_RANK])
         too_common = counts.filter(pl.col("count") >= least)["value"].to_list()
     return column.set(column.is_in([*_NO_VALUE, *too_common]), "")
+
+
+def without_habits(column: pl.Series) -> pl.Series:
+    """Without legal forms, and with kinds of street shortened, since offices write those as they like."""
+    padded = (
+        (" " + column + " ").str.replace(_LEGAL_FORM, "${1} ").str.replace_many(_SHORT_FORMS, leftmost=True)
+    )
+    return (
+        padded.str.strip_chars().zip_with(column.str.contains(" ", literal=True), column).alias(column.name)
+    )
 
 
 def rarest_codes(fields: pl.DataFrame) -> pl.Series:

@@ -22,6 +22,10 @@ class Part(NamedTuple):
     hashes: Array  # NO_KEY where the cell is empty
     bits: Array  # how unlikely another row is to have the same
 
+    @classmethod
+    def of(cls, hashes: Array) -> "Part":
+        return cls(hashes, -np.log2(_chances(hashes), dtype=np.float32))
+
 
 @dataclass(frozen=True)
 class Column:
@@ -30,6 +34,7 @@ class Column:
     mean_words: float
     words: Array  # (2, words): hashes of each word, and of its first letters
     word_rows: Array
+    text: Array  # code points, with a line end after each cell
 
     @property
     def hashes(self) -> Array:
@@ -39,26 +44,32 @@ class Column:
     def cell_bits(self) -> Array:
         return self.parts[_WHOLE].bits
 
+    def snippets(self, number: int) -> Part:
+        """A few letters from each cell, chosen by a min-hash, so that similar cells tend to give the same."""
+        hashes = np.full(len(self.hashes), NO_KEY, np.uint64)
+        _least_snippets(self.text, number, hashes)
+        return Part.of(hashes)
+
     @classmethod
     def of(cls, column: pl.Series) -> "Column":
-        hashes, words, word_rows = _hash_column(column)
-        parts = [Part(part, -np.log2(_chances(part), dtype=np.float32)) for part in hashes]
+        text = code_points(column.to_frame())
+        hashes, words, word_rows = _hash_column(text, len(column))
+        parts = [Part.of(part) for part in hashes]
         filled = hashes[_WHOLE] != NO_KEY
         if not filled.any():
-            return cls(parts, 0, 0, words, word_rows)
+            return cls(parts, 0, 0, words, word_rows, text)
         bits = -np.log2(np.mean(2.0 ** -parts[_WHOLE].bits[filled]))
-        return cls(parts, bits, 1 + (len(word_rows) - len(column)) / filled.sum(), words, word_rows)
+        return cls(parts, bits, 1 + (len(word_rows) - len(column)) / filled.sum(), words, word_rows, text)
 
 
 def hashes_of(column: pl.Series) -> Array:
     """The same on any machine, and NO_KEY for an empty cell."""
-    return np.asarray(_hash_column(column)[0][_WHOLE])
+    return np.asarray(_hash_column(code_points(column.to_frame()), len(column))[0][_WHOLE])
 
 
-def _hash_column(column: pl.Series) -> tuple[Array, Array, Array]:
-    text = code_points(column.to_frame())
+def _hash_column(text: Array, rows: int) -> tuple[Array, Array, Array]:
     count = np.count_nonzero(text <= ord(" "))
-    hashes = np.full((len(_PARTS), len(column)), NO_KEY, np.uint64)
+    hashes = np.full((len(_PARTS), rows), NO_KEY, np.uint64)
     words, word_rows = np.zeros((2, count), np.uint64), np.zeros(count, np.int64)
     _hash_parts(text, np.empty(len(text), np.uint32), hashes, words, word_rows)
     return hashes, words, word_rows
@@ -92,6 +103,22 @@ def _count(hashes: Array, table: Array, sharers: Array, others: Array) -> None:
     for row in range(len(hashes)):
         if not sharers[row]:
             sharers[row] = sharers[others[row]]
+
+
+@kernel
+def _least_snippets(text: Array, number: int, hashes: Array) -> None:
+    """Of three characters, counting the ends of the cell."""
+    row, window, length = 0, np.uint64(0), 0
+    for point in text:
+        if point == ord(" "):
+            continue
+        window = window << np.uint64(22) >> np.uint64(1) | np.uint64(point)
+        length += 1
+        if length > 1:
+            mixed = (window + np.uint64(number) * MIX) * MIX
+            hashes[row] = max(hashes[row], (mixed ^ mixed >> np.uint64(32)) * MIX)
+        if point == ord("\n"):
+            row, window, length = row + 1, np.uint64(0), 0
 
 
 @kernel

@@ -22,6 +22,7 @@ _SPARE_BITS = (3, -2)  # beyond what identifies a row, for the first key and for
 _SHARED_FROM = -0.5  # the last keys may be shared by two rows, so that a near copy does not hide a record
 _WEAK_BITS = (2, 5)  # a field that tells less is passed over; each key has its own limit in this range
 _LONG_WORDS = (3, 5)  # likewise for the mean number of words from which a field is long text
+_SNIPPETS_FROM, _SNIPPETS = 3, 3  # once a field's ends have had their turn, snippets stand for it too
 _WORD_SHARES = 7
 _WORD_BONUS = 4  # words in common go together, so one rare word says more than its frequency
 
@@ -84,6 +85,10 @@ def _parts(steps: list[_Step], columns: list[Column], words: "_Words") -> Iterat
         column = columns[step.field]
         if column.mean_words > step.long_from and step.turn % 4:
             yield 0, words.rarest(step.turn - step.turn // 4 + step.field * 5)
+        elif step.turn >= _SNIPPETS_FROM and (step.turn % 2 or len(columns) < 3):
+            yield from (
+                (step.field, column.snippets(_SNIPPETS * step.turn + more)) for more in range(_SNIPPETS)
+            )
         else:
             yield step.field, column.parts[step.turn % len(column.parts)]
 

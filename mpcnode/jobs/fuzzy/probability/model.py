@@ -7,7 +7,7 @@ import polars as pl
 
 from mpcnode.arrays import Array
 from mpcnode.jobs.fuzzy.plan import Plan
-from mpcnode.jobs.fuzzy.probability.cleaning import rarest_codes, without_placeholders
+from mpcnode.jobs.fuzzy.probability.cleaning import rarest_codes, without_habits, without_placeholders
 from mpcnode.jobs.fuzzy.probability.columns import Column
 from mpcnode.jobs.fuzzy.probability.keys import blocking_keys
 from mpcnode.jobs.fuzzy.probability.maps import Maps, map_fields
@@ -29,7 +29,7 @@ class OwnModel:
     @classmethod
     def of(cls, plan: Plan, index: int, entities: Entities, headings: list[tuple[str, str]]) -> "OwnModel":
         is_active = entities.is_usable()
-        fields = pl.DataFrame([without_placeholders(column) for column in entities.fields])
+        fields = pl.DataFrame([without_placeholders(without_habits(column)) for column in entities.fields])
         columns = [Column.of(column) for column in fields]
         keys, neighbours = blocking_keys(columns, plan.blocking.keys, max(plan.rows))
         if plan.has_code_field:

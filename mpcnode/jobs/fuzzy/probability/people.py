@@ -32,7 +32,7 @@ _DATE = r"^(1[0-9]|20)[0-9]{2}[01][0-9][0-3][0-9]$"
 _YEAR = r"^(1[89]|20)[0-9]{2}$"
 _GENERATION = 25  # years that birth dates span at least
 _NAME_BITS = 4
-_SHORT_NAME = r"^\p{Han}{1,3}$"  # one slip changes most of it
+_SHORT_NAMES = (r"^\p{Han}{1,3}$", r"^\p{Han}{1,2}$")  # one slip changes much of these, or most
 _NEARLY_ALL = 0.8
 _FEWEST_ROWS = 20
 _SAMPLE_ROWS = 5000
@@ -84,8 +84,9 @@ def describe_people(fields: pl.DataFrame, columns: list[Column], headings: list[
     rules.swaps[:, [*given[:1], *family]] = len(names) == 2
     doubts = (rules.doubt_partial, rules.doubt_slight, rules.doubt_different)
     for field in [*given, *whole]:
-        is_short = fields[:, field].str.contains(_SHORT_NAME).to_numpy()
-        doubts[field in given][:, field], doubts[1 + (field in given)][:, field] = ~is_short, is_short
+        shortness = sum(fields[:, field].str.contains(pattern).to_numpy() for pattern in _SHORT_NAMES)
+        for level, doubt in enumerate(doubts):
+            doubt[:, field] = np.minimum(shortness + (field in given), len(doubts) - 1) == level
     for field, heading in enumerate(headings):
         rules.identifier[:, field] = field != born and _is_identifier(
             fields[:, field], columns[field], heading

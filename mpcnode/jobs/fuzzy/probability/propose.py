@@ -38,17 +38,29 @@ def propose(run: Run[FuzzyOptions], plan: Plan, entities: Entities, identities: 
     odds = log_odds(party, plan, model, Judged(is_found, details[0], levels))
     rank, grade = evaluate(party, _rank_and_grade, odds)
     proposals = Proposals(~odds[-1], odds.constant(0, 1), rank, grade, identity)
+    is_sure = (
+        model.strangers.is_unmistakable(model.maps.is_filled, plan.rows[plan.sender])
+        if model.strangers
+        else None
+    )
+    allows_equal = evaluate(
+        party, _either, proposals.is_made, Bits.private(party, plan.receiver, is_sure, 1, odds.count)
+    )
     if review is None:
-        return Similar(proposals)
+        return Similar(proposals, allows_equal)
     least = min(math.ceil(math.log(review / (1 - review)) * 2**_GRADE_FRACTION), 2 ** (_GRADE_BITS - 1) - 1)
     is_below = evaluate(party, less_than, grade, least, signed=True)
-    return Similar(proposals, Doubtful(~is_below, levels[: plan.fields]))
+    return Similar(proposals, allows_equal, Doubtful(~is_below, levels[: plan.fields]))
 
 
 def score_of(grades: Array) -> Array:
     """The probability, rounded down to its step."""
     signed = (grades ^ 1 << _GRADE_BITS - 1) - (1 << _GRADE_BITS - 1)
     return np.asarray(np.round(1 / (1 + np.exp(-signed / 2**_GRADE_FRACTION)), 4))
+
+
+def _either(first: Bits, second: Bits) -> Bits:
+    return first | second
 
 
 def _rank_and_grade(odds: Bits) -> tuple[Bits, Bits]:

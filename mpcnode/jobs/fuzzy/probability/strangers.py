@@ -13,7 +13,7 @@ from mpcnode.arrays import Array
 from mpcnode.crypto.aes import Prg
 from mpcnode.jobs.fuzzy.normalise import LONG_WORDS
 from mpcnode.jobs.fuzzy.probability.columns import Column, count_sharers
-from mpcnode.jobs.fuzzy.probability.maps import CLOSE, EQUAL, LEVELS, MISSING, SLIGHT, Maps
+from mpcnode.jobs.fuzzy.probability.maps import CLOSE, EQUAL, LEVELS, MISSING, PARTIAL, SLIGHT, Maps
 from mpcnode.protocols.candidates import NO_KEY
 
 CLASSES = 8
@@ -30,10 +30,12 @@ _VALUE_MATTERS = np.array([1, 0.5, 0, 0, 0, 0], np.float32)  # by level: how far
 _VALUE_MATTERS_IN_A_CLASS = 0.5
 _RAREST_IN_A_CLASS = -0.5  # relatives share a rare surname as often as a common one
 _IMPLIED_SHARE = 0.8
-_IMPLIED_RELIEF = 2.3
+_IMPLIED_COST = 1.5  # disagreement on such a field cuts the odds by at most this factor
 _IMPLIED_DISCOUNT = 0.5
 # A class's fields are never wholly independent, so weak agreement on one more of them proves little.
 _LEAST_SHARE = np.array([0, 0, 0.25, 0.5, 0.5, 0])  # by level, of its chance among matches
+_LEAST_ERRORS = 0.2
+_EQUAL_STRANGERS = 1e-4  # a row's, up to which being equal settles a match
 LOG_RANGE = (-20, 4)
 
 
@@ -56,9 +58,10 @@ class Strangers:
         look_alikes = _look_alikes(maps, neighbours[:sample], np.log(matches / chance))
         sizes, classes = _fit_classes(look_alikes, (chance + matches) / 2)
 
-        # A stranger in the other table has been through the same errors as a match.
+        # A stranger in the other table has been through the same errors as a match, however few those are.
         chances = np.dstack([chance, classes])
-        chances += chances[:, :1] * (matches - (np.arange(LEVELS) == EQUAL))[..., None]
+        errors = np.where(np.arange(LEVELS) == EQUAL, -_LEAST_ERRORS, matches)
+        chances += chances[:, :1] * errors[..., None]
         floors = np.maximum(chance * (np.arange(LEVELS) < SLIGHT), matches * _LEAST_SHARE)
         chances[..., 1:] = np.maximum(chances[..., 1:], floors[..., None])
         log_chances = np.log(chances)
@@ -66,10 +69,21 @@ class Strangers:
         log_chances[is_implied, :SLIGHT, 0] += (
             _IMPLIED_DISCOUNT * (np.log(matches) - log_chances[..., 0])[is_implied, :SLIGHT]
         )
-        log_chances[is_implied, SLIGHT:] -= _IMPLIED_RELIEF
+        ceilings = np.log(_IMPLIED_COST * matches)[is_implied, PARTIAL:, None]
+        log_chances[is_implied, PARTIAL:] = log_chances[is_implied, PARTIAL:].clip(max=ceilings)
         log_shares = np.append(0, np.log((sizes + 1e-3) / (sample * count + 1)))
         commonness = np.column_stack([np.float32(column.bits) - column.cell_bits for column in columns])
         return cls(prior, log_shares.clip(min=-30), log_chances, commonness * np.float32(np.log(2)))
+
+    def is_unmistakable(self, is_filled: Array, other_rows: int) -> Array:
+        """For each row, whether a stranger with an equal record is too unlikely to be worth weighing."""
+        batches = np.array_split(np.arange(len(is_filled)), len(is_filled) // _SAMPLE_ROWS + 1)
+        logs = [
+            np.einsum("rf,rfk->rk", is_filled[rows], self.by_class(rows)[:, :, EQUAL]) for rows in batches
+        ]
+        return np.asarray(
+            (np.concatenate(logs) + self.log_shares).max(axis=1) < np.log(_EQUAL_STRANGERS / other_rows)
+        )
 
     def by_class(self, rows: Array, classes: int = CLASSES) -> Array:
         """The logarithm of each level's chance for these rows, of shape (rows, fields, LEVELS, classes)."""
@@ -121,7 +135,11 @@ def _fit_classes(pairs: Array, smoothing: Array) -> tuple[Array, Array]:
         chances /= chances.sum(axis=1, keepdims=True)
         logs = np.einsum("pl,lk->pk", flat, np.log(chances, dtype=np.float32).reshape(smoothing.size, -1))
         members = np.exp(logs - logs.max(axis=1, keepdims=True)) * (sizes + 1e-3)
-    return sizes, chances
+    # Only a pair's likeliest class counts later, so each takes over the size of those that overlap with it.
+    best = members.argmax(axis=1)
+    overlaps = np.log(members.sum(axis=1) / members.max(axis=1))
+    totals, counts = (np.bincount(best, values, CLASSES - 1) for values in (overlaps, None))
+    return sizes * np.exp(totals / counts.clip(min=1)), chances
 
 
 def _is_implied(columns: list[Column]) -> Array:

@@ -31,7 +31,7 @@ Total = Literal["sum", "min", "max", "same"]  # "same" is for a term that all ro
 
 _SLAB_ENTRIES = 1 << 21
 _LANE_ENTRIES = 1 << 22
-_ENTRY_BYTES = 1.2  # of a `Tally`
+_ENTRY_BYTES = 2.2  # of a `Tally`
 
 
 @dataclass(frozen=True)

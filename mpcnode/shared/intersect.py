@@ -59,7 +59,7 @@ def release_common(session: Session, key: str, keys: Spool | None, to: str | Non
     session.results.add(key, OWN_ROWS, Cells(rows.view(np.uint8).reshape(-1, 4), 32))
     session.results.add(key, "count", Cells(values_to_rows(np.array([sum(n for n, _ in shards)]), 32), 32))
     if to is None and session.roster.contributors:
-        frames = keys.take(rows if party.index == 0 else rows[:0])
+        frames = keys.take(rows if party.index == 1 else rows[:0])
         ids = np.concatenate(
             [hash_keys(session.roster.public_key("ids"), each.to_series()) for each in frames]
         )

@@ -93,10 +93,10 @@ class Session:
                 self._outbox(name).add(key, part, Cells(clear_above(masked, width), width))
 
     def pass_on(self, key: str, rows: Rows, width: int, part: str = "") -> None:
-        """Record what a protocol has already opened to both nodes, and let party 0 tell the contributors."""
+        """Record what a protocol has already opened to both nodes, and let party 1 tell the contributors."""
         self.results.add(key, part, Cells(rows, width))
         for name in self._recipients(key, None):
-            if name in self.roster.contributors and self.party.index == 0:
+            if name in self.roster.contributors and self.party.index == 1:
                 self._outbox(name).add(key, part, Cells(rows, width))
 
     def _recipients(self, key: str, to: str | None) -> list[str]:

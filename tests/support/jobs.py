@@ -80,7 +80,7 @@ def run_parties_of(job_name, tables, values, folder, lanes, link, knows_roles=Fa
     job, roster = load_job(job_name), Roster.of(tuple(values), "test")
     root = Path(tempfile.mkdtemp(dir=folder))
     inputs = {
-        name: _prepare(job, name, roster.parties, tables.get(name), values[name], folder)
+        name: prepare_party(job, name, roster.parties, tables.get(name), values[name], folder)
         for name in roster.parties
     }
     owners = {name: prepared.shape for name, (_, prepared) in inputs.items() if prepared}
@@ -116,7 +116,7 @@ def run_parties_of(job_name, tables, values, folder, lanes, link, knows_roles=Fa
     return sides
 
 
-def _prepare(job, name, parties, table, values, folder):
+def prepare_party(job, name, parties, table, values, folder):
     if table is None:
         return options_without_table(job.options, values), None
     scratch = Path(tempfile.mkdtemp(dir=folder))

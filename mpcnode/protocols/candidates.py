@@ -54,6 +54,11 @@ class Blocking:
         return _FEW_SLOTS_POINTER_BITS if slots < _FEW_SLOTS else slots.bit_length() + _SPARE_POINTER_BITS
 
     @property
+    def hit_bits(self) -> int:
+        """A pointer, and a label if hits are to be told apart."""
+        return self.pointer_bits + LABEL_BITS * (self.candidates > 1)
+
+    @property
     def fetch_sizes(self) -> tuple[int, int]:
         each = (self.candidates, self.keys) if self.receiver == 0 else (self.keys, self.candidates)
         return self.rows[0] * each[0], self.rows[1] * each[1]
@@ -80,7 +85,7 @@ def find_candidates(
     ]
     party.stage("Finding candidates", 0.15)
     hits = [
-        Bits.from_values(party, column, 1 + bits + LABEL_BITS)
+        Bits.from_values(party, column, 1 + blocking.hit_bits)
         for group in run_lanes(party, _look_up_keys, tasks)
         for column in group.T
     ]
@@ -111,7 +116,7 @@ def look_up(
 
 def candidate_bytes(blocking: Blocking, width: int) -> int:
     """The traffic to expect, in both directions together."""
-    receiver, bits, rows = blocking.receiver, blocking.pointer_bits + LABEL_BITS, blocking.rows
+    receiver, bits, rows = blocking.receiver, blocking.hit_bits, blocking.rows
     total = circuit_psi_bytes(blocking.fetch_sizes, receiver, width, _FETCH_TAG_BITS)
     for group in blocking.key_groups():
         keys = group.stop - group.start
@@ -127,7 +132,7 @@ def reorder_bytes(count: int, width: int) -> int:
 def _look_up_keys(party: Party, task: tuple[Blocking, Array, Array | None]) -> Array:
     """For each of the receiver's slots, XOR shares of a hit bit, and the sender's pointer and label."""
     blocking, keys, pointers = task
-    receiver, bits, columns = blocking.receiver, blocking.pointer_bits + LABEL_BITS, keys.shape[1]
+    receiver, bits, columns = blocking.receiver, blocking.hit_bits, keys.shape[1]
     items = _blocks(keys, np.arange(columns))
     _scramble(party, items, keys == NO_KEY)
     sizes = (blocking.rows[0] * columns, blocking.rows[1] * columns)
@@ -155,9 +160,11 @@ def _first_hits(slots: list[Bits], fillers: list[Bits]) -> list[Bits]:
     pointers = []
     for filler in fillers:
         first = _first_hit(slots)
-        pointers.append(mux(first[0], first[1:-LABEL_BITS], filler))
-        label = first[-LABEL_BITS:]
-        slots = [Bits.join([slot[0] & ~equal(slot[-LABEL_BITS:], label), slot[1:]]) for slot in slots[1:]]
+        pointers.append(mux(first[0], first[1 : 1 + filler.width], filler))
+        label = first[1 + filler.width :]
+        slots = [
+            Bits.join([slot[0] & ~equal(slot[1 + filler.width :], label), slot[1:]]) for slot in slots[1:]
+        ]
         slots = slots or [first.constant(0, first.width)]
     return pointers
 

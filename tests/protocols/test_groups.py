@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from mpcnode.compute.shares import Bits
-from mpcnode.protocols import groups
+from mpcnode.protocols import groups, radix
 from tests.support.parties import run_parties
 
 
@@ -12,7 +12,7 @@ def firsts(numbers, ranks):
             Bits.private(party, 0, numbers, 6, len(numbers)),
             Bits.private(party, 1, ranks, 3, len(ranks)),
         )
-        return groups.first_in_group(party, *shares, "orders"), party.channel.traffic.sent
+        return groups.first_in_group(party, *shares), party.channel.traffic.sent
 
     (first, sent), (second, other_sent) = run_parties(protocol)
     return first ^ second, (sent, other_sent)
@@ -29,8 +29,10 @@ def test_the_lowest_rank_wins_and_then_the_earlier_row(count):
 
 
 def test_neither_the_traffic_nor_the_opened_orders_show_the_groups(monkeypatch):
-    orders, order_of = [], groups._order_of
-    monkeypatch.setattr(groups, "_order_of", lambda places: orders.append(places) or order_of(places))
+    orders, order_of = [], radix.order_from_destinations
+    monkeypatch.setattr(
+        radix, "order_from_destinations", lambda places: orders.append(places) or order_of(places)
+    )
     rows = np.arange(400)
     assert firsts(rows * 0, rows * 0)[1] == firsts(rows % 64, rows % 8)[1]
     assert len(orders) == 6 and all(abs(np.corrcoef(rows, places)[0, 1]) < 0.3 for places in orders)

@@ -18,6 +18,7 @@ from mpcnode.jobs.fuzzy.probability import learning
 from mpcnode.jobs.fuzzy.probability.compare import DOUBT_COST, rough_costs
 from mpcnode.jobs.fuzzy.probability.maps import CLOSE, DIFFERENT, LEVELS, MISSING, PARTIAL, SLIGHT
 from mpcnode.jobs.fuzzy.probability.model import OwnModel
+from mpcnode.jobs.fuzzy.probability.propose import RANK_STEPS
 from mpcnode.jobs.fuzzy.records import Entities
 from mpcnode.protocols.candidates import LABEL_BITS, NO_KEY
 
@@ -146,7 +147,9 @@ def by_probability(plan, sides, headings):
         rows, tallies, matches, np.clip(2 * np.log(overlap / learning.LOW_OVERLAP), learning.DEEPEST_CUT, 0)
     )
     allows_equal = (odds >= 0) | strangers.is_unmistakable(own.maps.is_filled, plan.rows[plan.sender])
-    return Closest(other, 1 / (1 + np.exp(-odds)), -np.floor(odds / 2).clip(max=31), allows_equal, levels)
+    return Closest(
+        other, 1 / (1 + np.exp(-odds)), -np.floor(odds / 2).clip(max=RANK_STEPS), allows_equal, levels
+    )
 
 
 def closest(a, b, **choices):

@@ -9,7 +9,7 @@ from mpcnode.jobs.spec import Disclosure, Job, Shape, deferred
 from mpcnode.text import quoted
 
 # The keys of the openings.
-MATCHES, REVIEW, LINKS, POINTERS, ORDERS = "pairs", "review", "link ids", "pointers", "orders"
+MATCHES, REVIEW, LINKS, POINTERS, ORDERS = "pairs", "review", "link ids", "pointers", "destinations"
 _MASKED = "masked values"
 
 _HEAVIEST = 1000

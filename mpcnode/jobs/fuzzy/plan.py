@@ -14,11 +14,11 @@ _FEW_ROWS = 6  # against so few rows, comparing all pairs costs about what keys 
 
 # From this size on, a row gets the least effort. A smaller table can afford more for each.
 _LARGE_ROWS = 100_000
-_LEAST_KEYS, _MOST_KEYS = (13, 9), 64  # with few fields, and with many, which are less likely all wrong
+_LEAST_KEYS, _MOST_KEYS = 12, 64
 _ROW_BITS = (256, 1024)
 _MAP_BITS = (32, 256)
-_SMALL_ROWS = 20_000
-_FEW_FIELDS = 5
+_SMALL_ROWS, _MIDDLING_ROWS = 20_000, 60_000
+_FEW_FIELDS, _MANY_FIELDS = 5, 7
 _LEAST_LINK_BITS = 80
 
 
@@ -52,8 +52,10 @@ class Plan:
     def blocking(self) -> Blocking:
         if not self.options.by_probability:
             return Blocking(self.receiver, self.rows, cosine.KEYS, cosine.CANDIDATES)
-        keys = self._effort(_LEAST_KEYS[self.fields > _FEW_FIELDS + 1], _MOST_KEYS, root=2)
-        candidates = 4 if max(self.rows) <= _SMALL_ROWS else 2
+        keys = self._effort(_LEAST_KEYS, _MOST_KEYS, root=2)
+        # With many fields, the first row that shares a key is nearly always the right one.
+        few = 1 if self.fields >= _MANY_FIELDS and max(self.rows) > _MIDDLING_ROWS else 2
+        candidates = 4 if max(self.rows) <= _SMALL_ROWS else few
         return Blocking(self.receiver, self.rows, keys, candidates)
 
     @property

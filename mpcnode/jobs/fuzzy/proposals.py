@@ -11,11 +11,12 @@ from mpcnode.arrays import Array, Rows
 from mpcnode.compute.circuits import evaluate, mux
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits
-from mpcnode.jobs.fuzzy import ORDERS
 from mpcnode.jobs.fuzzy.plan import Plan
 from mpcnode.protocols.candidates import look_up
 from mpcnode.protocols.groups import first_in_group
 from mpcnode.shared.ids import id_blocks
+
+BEST_RANK = 2  # those below are for earlier and exact matches, and the highest is for rows without a proposal
 
 
 class Proposals(NamedTuple):
@@ -23,7 +24,7 @@ class Proposals(NamedTuple):
 
     is_made: Bits
     is_exact: Bits
-    rank: Bits  # among similar proposals for one sender row, the lowest wins
+    rank: Bits  # among similar proposals for one sender row, the lowest wins; see BEST_RANK
     grade: Bits  # the score of a similar one, in the steps in which it is shown
     identity: Bits
 
@@ -45,7 +46,7 @@ class Similar(NamedTuple):
 def exact_proposals(party: Party, plan: Plan, values: pl.Series, identities: Rows | None) -> Proposals:
     """Rows with equal values, which are distinct on each side or null. So these are one to one already."""
     found = look_up(party, plan.receiver, id_blocks(party, values), plan.rows, identities, plan.identity_bits)
-    return Proposals(found[0], found[0], found.constant(0, 1), found.constant(0, 1), found[1:])
+    return Proposals(found[0], found[0], found.constant(0, 2), found.constant(0, 1), found[1:])
 
 
 def equal_or_similar(party: Party, equal: Proposals, similar: Similar) -> Proposals:
@@ -60,7 +61,7 @@ def add_matches(party: Party, plan: Plan, matches: Proposals | None, proposals: 
     if matches is not None:
         is_new, proposals = ~matches.is_made, evaluate(party, _first_made, matches, proposals)
     ranks = evaluate(party, _precedence, is_new, proposals)
-    is_first = first_in_group(party, proposals.identity[-plan.number_bits :], ranks, ORDERS)
+    is_first = first_in_group(party, proposals.identity[-plan.number_bits :], ranks)
     return evaluate(party, _only, Bits.from_flags(party, is_first), proposals)
 
 
@@ -70,8 +71,8 @@ def _first_made(preferred: Proposals, other: Proposals) -> Proposals:
 
 def _precedence(is_new: Bits, proposals: Proposals) -> Bits:
     """Earlier matches come first, then exact proposals, then similar ones by rank, then rows without any."""
-    is_similar = proposals.is_made ^ proposals.is_exact
-    return Bits.join([proposals.rank, is_new & ~is_similar, is_new & ~proposals.is_exact])
+    none = proposals.rank.constant(-1, proposals.rank.width)
+    return is_new & mux(proposals.is_made, mux(proposals.is_exact, 1, proposals.rank), none)
 
 
 def _only(is_kept: Bits, proposals: Proposals) -> Proposals:

@@ -1,7 +1,5 @@
 """The traffic to expect, in both directions together."""
 
-import math
-
 from mpcnode.jobs.fuzzy import FuzzyOptions
 from mpcnode.jobs.fuzzy.cosine.charset import COMPONENTS
 from mpcnode.jobs.fuzzy.cosine.exact import exact_bytes
@@ -14,6 +12,7 @@ from mpcnode.jobs.fuzzy.probability.maps import distance_bits
 from mpcnode.jobs.spec import Shape
 from mpcnode.protocols.candidates import BINS_AN_ITEM, candidate_bytes, reorder_bytes
 from mpcnode.protocols.circuit_psi import circuit_psi_bytes
+from mpcnode.protocols.radix import radix_sort_bytes
 
 _SET_UP_BYTES = 2_000_000
 _OT_BITS = 1.4
@@ -34,8 +33,8 @@ def traffic(options: FuzzyOptions, shape: Shape, peer_shape: Shape) -> int:
     look_up = circuit_psi_bytes(rows, plan.receiver, plan.identity_bits) + reorder_bytes(
         count, plan.identity_bits
     )
-    passes = (plan.number_bits + 7) / 4
-    one_to_one = count * passes * math.log2(count + 1) * (6 + 0.4 * math.log2(count + 1))
+    key_bits = plan.number_bits + 4
+    one_to_one = radix_sort_bytes(count, key_bits, key_bits)
     total = rules * look_up + max(rules - 1, options.has_fields) * one_to_one + 2 * reorder_bytes(count, 40)
     return int(_SET_UP_BYTES + total + (_similar_bytes(plan) if options.has_fields else 0))
 
@@ -45,7 +44,8 @@ def _similar_bytes(plan: Plan) -> float:
     profile_bits, verdict_bits, learning = SKETCH_BITS, DISTANCE_BITS, 0
     comparison = SKETCH_BITS * (DISTANCE_BITS + _OT_BITS) / 8 + _CIRCUIT_BYTES
     if plan.options.by_probability:
-        profile_bits, verdict_bits = 8 * MapComparer(plan, None).profile_bytes, 10 + 3 * plan.maps
+        comparer = MapComparer(plan, None)
+        profile_bits, verdict_bits = 8 * comparer.profile_bytes, comparer.distance_bits + 2 + 3 * plan.maps
         comparison = plan.maps * (
             plan.map_bits * (distance_bits(plan.map_bits) + _OT_BITS) / 8 + _CIRCUIT_BYTES
         )

@@ -35,7 +35,7 @@ OPENERS = {
     "encode._agree": ["weights", "threshold"],
     "private._record_openings": [
         "pointers",
-        "orders",
+        "destinations",
         "masked values",
         "link ids",
         "pairs",
@@ -43,7 +43,6 @@ OPENERS = {
         "weights",
     ],
     "candidates.find_candidates": ["pointers"],
-    "groups.first_in_group": ["orders", "orders"],
     "delivery.open_pairs": ["pairs", "review"],
     "delivery.open_links": ["link ids"],
     "open_vectors.link_openly": ["vectors", "similar"],

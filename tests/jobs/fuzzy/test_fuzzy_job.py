@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from mpcnode.errors import InputError
-from mpcnode.jobs.fuzzy import JOB, FuzzyOptions, candidates, job
+from mpcnode.jobs.fuzzy import JOB, FuzzyOptions, candidates, job, plan
 from mpcnode.jobs.fuzzy.cosine import encode
 from mpcnode.jobs.spec import Shape
 from mpcnode.protocols import candidates as blocking_protocol
@@ -49,10 +49,13 @@ def with_awkward_rows(a, b):
     return pl.concat([a, table("x", extra[0])]), pl.concat([b, table("y", extra[1])])
 
 
-@pytest.mark.parametrize(("rows", "blocking"), [((300, 420), "auto"), ((60, 45), "none")])
+@pytest.mark.parametrize(("rows", "blocking"), [((300, 420), "auto"), ((60, 45), "none"), ((70, 90), "keys")])
 def test_the_protocol_equals_the_model(link, monkeypatch, rows, blocking):
     monkeypatch.setattr(blocking_protocol, "SHARD_ITEMS", 1 << 14)
     monkeypatch.setattr(candidates, "BITS_A_TASK", 1 << 20)
+    if blocking == "keys":  # as for large tables, with one candidate a row
+        for limit in ("_SMALL_ROWS", "_MIDDLING_ROWS", "_MANY_FIELDS"):
+            monkeypatch.setattr(plan, limit, 0)
     a, b = with_awkward_rows(*people(1, *rows, equal=10, similar=15))
     sides = link(a, b, blocking=blocking)
     expected = linkage.link(a, b, blocking=blocking)

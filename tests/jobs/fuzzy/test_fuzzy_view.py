@@ -14,7 +14,7 @@ from tests.support.matches import linked, matches
 from tests.support.parties import run_parties
 from tests.support.population import Population, same
 
-NOISE = {"pointers", "orders", "masked values"}
+NOISE = {"pointers", "destinations", "masked values"}
 
 
 @pytest.fixture

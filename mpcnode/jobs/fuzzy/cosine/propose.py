@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mpcnode.arrays import Array, Rows
-from mpcnode.compute.circuits import evaluate, less_than
+from mpcnode.compute.circuits import add, evaluate, less_than
 from mpcnode.compute.convert import to_bits
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits
@@ -14,7 +14,7 @@ from mpcnode.jobs.fuzzy.candidates import Encoded, closest_candidates
 from mpcnode.jobs.fuzzy.cosine.encode import encode
 from mpcnode.jobs.fuzzy.cosine.vectors import DISTANCE_BITS, SKETCH_BITS, Sketches, distance_of, score_of
 from mpcnode.jobs.fuzzy.plan import Plan
-from mpcnode.jobs.fuzzy.proposals import Proposals, Similar
+from mpcnode.jobs.fuzzy.proposals import BEST_RANK, Proposals, Similar
 from mpcnode.jobs.fuzzy.records import Entities
 from mpcnode.jobs.spec import Run
 from mpcnode.protocols.hamming import weighted_ones
@@ -42,10 +42,10 @@ def propose(run: Run[FuzzyOptions], plan: Plan, entities: Entities, identities: 
     own = Encoded(entities.is_usable(), encoding.keys, encoding.sketches.signs)
     comparer = SketchComparer(plan.receiver, encoding.sketches if party.index == plan.receiver else None)
     is_found, distance, _, identity = closest_candidates(party, plan, own, identities, comparer)
-    is_made = evaluate(party, _is_within, is_found, distance, distance_of(encoding.threshold))
-    proposals = Proposals(is_made, is_made.constant(0, 1), distance, distance, identity)
+    is_made, rank = evaluate(party, _decide, is_found, distance, distance_of(encoding.threshold))
+    proposals = Proposals(is_made, is_made.constant(0, 1), rank, distance, identity)
     return Similar(proposals, is_made.constant(1, 1), weights=encoding.weights)
 
 
-def _is_within(is_found: Bits, distance: Bits, limit: int) -> Bits:
-    return is_found & less_than(distance, limit + 1)
+def _decide(is_found: Bits, distance: Bits, limit: int) -> tuple[Bits, Bits]:
+    return is_found & less_than(distance, limit + 1), add(distance, BEST_RANK)

@@ -64,6 +64,8 @@ class MapComparer:
 
     @property
     def distance_bits(self) -> int:
+        if self.plan.uses_keys and self.plan.blocking.candidates == 1:
+            return 0  # there is nothing to rank
         return (_MOST_COST * self.plan.maps + DOUBT_COST).bit_length()
 
     @property
@@ -97,6 +99,8 @@ class MapComparer:
             Bits.private(party, plan.receiver, own_flags, flag_bits, count),
             Bits.private(party, plan.receiver, rules, len(Rules._fields) * plan.maps, count),
         )
+        if not self.distance_bits:
+            return details
         reached_flags = np.ascontiguousarray(reached.to_matrix())
         distance = weighted_ones(party, plan.receiver, reached_flags, steps, self.distance_bits)
         return Bits.join([to_bits(party, distance + _NO_EVIDENCE * plan.maps), details])

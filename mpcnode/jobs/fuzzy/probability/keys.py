@@ -18,7 +18,7 @@ from mpcnode.jobs.fuzzy.probability.columns import MIX, Column, Part, count_shar
 from mpcnode.protocols.candidates import NO_KEY
 
 _MOST_PARTS = 8
-_SPARE_BITS = (3, -2)  # beyond what identifies a row, for the first key and for the last
+_SPARE_BITS = (5, -1.5)  # beyond what identifies a row, for the first key and for the last
 _SHARED_FROM = -0.5  # the last keys may be shared by two rows, so that a near copy does not hide a record
 _WEAK_BITS = (2, 5)  # a field that tells less is passed over; each key has its own limit in this range
 _LONG_WORDS = (3, 5)  # likewise for the mean number of words from which a field is long text

@@ -4,7 +4,7 @@ This is the model of Fellegi and Sunter (1969), fitted by expectation maximisati
 The receiver brings how strangers agree. The prior for matches counts for more the fewer of them there are, so
 that tables with nobody in common cannot learn their look-alikes as matches.
 Reveals: the shapes, and the masked values of `Tally`. No count, weight or pattern is opened.
-Cost: about 1,200 OTs and 1,000 bytes a pair for eight fields, and up to eight passes over the sample.
+Cost: about 500 OTs and 1,000 bytes a pair for eight fields, and up to eight passes over the sample.
 """
 
 import math
@@ -14,7 +14,7 @@ import numpy as np
 
 from mpcnode.arrays import Array
 from mpcnode.compute.circuits import add, evaluate, maximum, minimum, mux, one_hot
-from mpcnode.compute.convert import addends, to_bits, to_ints
+from mpcnode.compute.convert import addends, is_negative, mask_ints, to_bits, to_ints
 from mpcnode.compute.fixed import logarithm, round_off, sigmoid
 from mpcnode.compute.lanes import run_lanes
 from mpcnode.compute.party import Party
@@ -100,7 +100,7 @@ def learning_bytes(count: int, fields: int) -> int:
 
 
 def _odds_bits(fields: int) -> int:
-    return ((48 - LOG_RANGE[0] * fields) * _ONE).bit_length() + 1
+    return ((60 + (LOG_RANGE[1] - LOG_RANGE[0]) * fields) * _ONE).bit_length() + 1
 
 
 def _fixed(value: float) -> int:
@@ -118,9 +118,11 @@ def _log_strangers(party: Party, task: tuple[int, Strangers | None, slice, Array
     hot = evaluate(party, one_hot, Bits.from_values(party, levels.T.reshape(-1), 3), LEVELS)
     sums = weighted_ones(party, receiver, hot.to_matrix().reshape(count, -1), weights, bits, CLASSES)
     sums += Ints(party.index, np.rint(shares * _ONE).astype(np.int64), bits)
-    return to_ints(
-        party, evaluate(party, _largest, [addends(party, sums[:, at]) for at in range(CLASSES)]), bits
-    )
+    while sums.shape[1] > 1:  # a knock-out tournament
+        first, second = sums[:, ::2].reshape(-1), sums[:, 1::2].reshape(-1)
+        is_second = is_negative(party, first - second).to_flags()
+        sums = (first + mask_ints(party, is_second, second - first)).reshape(count, -1)
+    return sums[:, 0]
 
 
 def _log_matches(party: Party, task: tuple[Ints, Array]) -> Ints:
@@ -175,12 +177,6 @@ def _doubted_odds(first: Bits, second: Bits) -> Bits:
 
 def _cut(value: Bits) -> Bits:
     return maximum(value[-1] & value, _fixed(DEEPEST_CUT), signed=True)
-
-
-def _largest(values: list[tuple[Bits, Bits]]) -> Bits:
-    if len(values) == 1:
-        return add(*values[0])
-    return maximum(_largest(values[: len(values) // 2]), _largest(values[len(values) // 2 :]), signed=True)
 
 
 def _logarithm(first: Bits, second: Bits) -> Bits:

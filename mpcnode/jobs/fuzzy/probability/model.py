@@ -15,8 +15,6 @@ from mpcnode.jobs.fuzzy.probability.people import People, describe_people
 from mpcnode.jobs.fuzzy.probability.strangers import Strangers
 from mpcnode.jobs.fuzzy.records import Entities
 
-_NAME_KEY = 3  # the place of the key from people's names
-
 
 @dataclass(frozen=True)
 class OwnModel:
@@ -37,7 +35,7 @@ class OwnModel:
             columns.append(Column.of(fields[:, -1]))
         people = describe_people(fields, columns, headings)
         if people.key is not None:
-            keys[:, _NAME_KEY] = people.key
+            keys[:, 0] = people.key
         maps, count = map_fields(fields, plan.map_bits), int(np.count_nonzero(is_active))
         strangers = Strangers.of(maps, columns, neighbours, count) if index == plan.receiver else None
         return cls(is_active, keys, maps, people, strangers)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from mpcnode.arrays import Array, Rows
-from mpcnode.compute.circuits import evaluate, less_than
+from mpcnode.compute.circuits import evaluate, less_than, minimum, subtract
 from mpcnode.compute.fixed import saturate
 from mpcnode.compute.shares import Bits
 from mpcnode.jobs.fuzzy import FuzzyOptions
@@ -14,13 +14,14 @@ from mpcnode.jobs.fuzzy.plan import Plan
 from mpcnode.jobs.fuzzy.probability.compare import LEVEL_BITS, MapComparer, profiles_of
 from mpcnode.jobs.fuzzy.probability.learning import FRACTION, Judged, log_odds
 from mpcnode.jobs.fuzzy.probability.model import OwnModel
-from mpcnode.jobs.fuzzy.proposals import Doubtful, Proposals, Similar
+from mpcnode.jobs.fuzzy.proposals import BEST_RANK, Doubtful, Proposals, Similar
 from mpcnode.jobs.fuzzy.records import Entities
 from mpcnode.jobs.spec import Run
 
 # A score is shown as log odds from -8 to 8 in quarters, so all clear matches look alike.
 _GRADE_BITS, _GRADE_FRACTION = 6, 2
-_RANK_BITS = 5  # log odds in steps of 2
+_RANK_BITS = 4
+RANK_STEPS = 2**_RANK_BITS - 2 - BEST_RANK  # of 2 in the log odds
 
 
 def propose(run: Run[FuzzyOptions], plan: Plan, entities: Entities, identities: Rows | None) -> Similar:
@@ -64,5 +65,6 @@ def _either(first: Bits, second: Bits) -> Bits:
 
 
 def _rank_and_grade(odds: Bits) -> tuple[Bits, Bits]:
-    rank = ~saturate(odds[FRACTION + 1 :], _RANK_BITS + 1)[:_RANK_BITS]
+    steps = minimum(saturate(odds[FRACTION + 1 :], _RANK_BITS + 1)[:_RANK_BITS], RANK_STEPS)
+    rank = subtract(steps.constant(BEST_RANK + RANK_STEPS, _RANK_BITS), steps)
     return rank, saturate(odds[FRACTION - _GRADE_FRACTION :], _GRADE_BITS)

@@ -16,7 +16,7 @@ from mpcnode.jobs.fuzzy.probability.columns import Column, count_sharers
 from mpcnode.jobs.fuzzy.probability.maps import CLOSE, EQUAL, LEVELS, MISSING, PARTIAL, SLIGHT, Maps
 from mpcnode.protocols.candidates import NO_KEY
 
-CLASSES = 8
+CLASSES = 8  # a power of two
 PRIOR_PARTS = 100
 # How often the records of one entity are taken to reach each level, before anything is learnt.
 _SHORT_PRIOR = (66, 14, 7, 4, 3, 6)

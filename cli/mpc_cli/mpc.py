@@ -181,13 +181,14 @@ def cancel(job: str, home: Path | None, as_json: bool) -> None:
     "--wait",
     type=click.FloatRange(min=0),
     metavar="SECONDS",
-    help="How long a contributor waits for the job to start.  [default: an hour]",
+    help="How long to wait for the job to start.  [default: as long as it waits; for a contributor, an hour]",
 )
 @force_flag
-def fetch(job: str, home: Path | None, out: Path, wait: float | None, force: bool) -> None:
-    """Get the result of a JOB that you did not wait for.
+@json_flag
+def fetch(job: str, home: Path | None, out: Path, wait: float | None, force: bool, as_json: bool) -> None:
+    """Wait for a JOB (its id, run id or name), and get its result.
 
-    You contributed to it, a peer ran it against an offer, or its result could not be written.
+    You left it with --detach, your link broke, or a peer ran it against an offer.
     """
     from mpc_cli.progress import RunDisplay
     from mpc_cli.reports import show_result
@@ -195,7 +196,7 @@ def fetch(job: str, home: Path | None, out: Path, wait: float | None, force: boo
 
     with RunDisplay() as display:
         report = party.fetch(find_home(home), job, out, force, wait, display)
-    show_result(report, out)
+    show_json(report) if as_json else show_result(report, out)
 
 
 @mpc.command()

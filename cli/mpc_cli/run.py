@@ -59,7 +59,7 @@ _SHARED_FLAGS = [
         help="With --name, every party. The first two compute; the others upload sealed shares to them.",
     ),
     click.option(
-        "--detach", is_flag=True, help="As a contributor, leave after the upload; `mpc fetch` later."
+        "--detach", is_flag=True, help="Leave once the input has arrived. `mpc fetch` gets the result."
     ),
     home_flag,
     click.option("--peer", metavar="NAME", help="The partner, if several are trusted."),
@@ -180,7 +180,8 @@ def _run(
         preview = preview_trial(trial) if trial else preview_on_node(home, request, peer, names)
         show_json(asdict(preview)) if as_json else show_preview(preview)
     elif detach:
-        _upload(find_home(home), request, Arrangement(name, peer_dataset, peer, parties=names), as_json)
+        arrangement = Arrangement(name, peer_dataset, peer, wait, executor, lanes, names)
+        _detach(find_home(home), request, arrangement, out, as_json)
     elif out is None:
         raise InputError("Give --out, a new or empty folder for the result.")
     elif trial:
@@ -210,15 +211,19 @@ def _run_trial(
         show_result(report, out / report["party"])
 
 
-def _upload(home: Path, request: JobRequest, arrangement: Arrangement, as_json: bool) -> None:
+def _detach(
+    home: Path, request: JobRequest, arrangement: Arrangement, out: Path | None, as_json: bool
+) -> None:
     from mpcnode.client import party
 
     with RunDisplay() as display:
-        how_to_fetch = party.upload(home, request, arrangement, display)
+        record, how_to_fetch = party.detach(home, request, arrangement, display)
+        if out:
+            display.notice(f"With --detach, nothing is written to {out} yet. Give --out to `mpc fetch`.")
     if as_json:
-        show_json({"job": request.job, "name": arrangement.name, "state": "uploaded"})
+        show_json({"id": record.id, "job": record.job, "name": record.name, "state": record.state})
     else:
-        show(f"The upload has arrived. {how_to_fetch}")
+        show(how_to_fetch)
 
 
 def _run_with_partners(

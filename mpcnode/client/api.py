@@ -65,7 +65,8 @@ class Result:
         columns = load_job(self.report["job"]).tables.get(file, (...,))
         if named := self.report.get("column_types", {}).get(file):
             columns = tuple(_COLUMN_TYPES.get(kind, str) for kind in named)
-        return read_result(self.folder / file, self._input_schema, columns)
+        table = read_result(self.folder / file, self._input_schema, columns)
+        return table.cast(dict.fromkeys(self.report.get("figure_columns", ()), pl.Float64))
 
     def path(self, name: str) -> Path:
         """A result file, such as "buckets.shares" as the input of a follow-on job."""
@@ -83,6 +84,7 @@ class Client:
     def __init__(self, home: PathLike | None = None) -> None:
         self._given_home = None if home is None else user_path(home).absolute()
         self.home = find_home(self._given_home)
+        self._schemas: dict[str, Schema] = {}  # of the frames given to `submit`
 
     def run(
         self,
@@ -107,10 +109,26 @@ class Client:
         report = party.run(self.home, request, arrangement, folder, force, Watcher())
         return Result(folder, report, schema, keep_alive)
 
-    def upload(self, job: str, input: TableLike, *, name: str, parties: Parties, **options: Any) -> None:
-        """A contributor's `run`, which returns once its upload has arrived. `fetch` gets the result."""
-        arrangement = Arrangement(name, parties=party_names(parties))
-        party.upload(self.home, _request(job, input, options, arrangement.parties)[0], arrangement, Watcher())
+    def submit(
+        self,
+        job: str,
+        input: TableLike | None = None,
+        *,
+        name: str | None = None,
+        peer_dataset: str | None = None,
+        peer: str | None = None,
+        parties: Parties | None = None,
+        wait: float | None = None,
+        executor: Executor | None = None,
+        lanes: int | None = None,
+        **options: Any,
+    ) -> JobRecord:
+        """Like `run`, but returns once the input has arrived. `fetch` gets the result, by id or name."""
+        arrangement = Arrangement(name, peer_dataset, peer, wait, executor, lanes, party_names(parties))
+        request, schema = _request(job, input, options, arrangement.parties)
+        record, _ = party.detach(self.home, request, arrangement, Watcher())
+        self._schemas |= {record.id: schema, record.name: schema}
+        return record
 
     def dry_run(
         self,
@@ -128,9 +146,10 @@ class Client:
     def fetch(
         self, key: str, *, out: PathLike | None = None, force: bool = False, wait: float | None = None
     ) -> Result:
-        """The result of an upload, of a peer's job against an offer, or one that could not be written."""
+        """Wait for a job, by its id, run id or name, and get its result."""
         folder, keep_alive = _destination(out)
-        return Result(folder, party.fetch(self.home, key, folder, force, wait, Watcher()), {}, keep_alive)
+        report = party.fetch(self.home, key, folder, force, wait, Watcher())
+        return Result(folder, report, self._schemas.get(key, {}), keep_alive)
 
     def jobs(self, key: str = "", *, limit: int = 50) -> list[JobRecord]:
         """Newest first. A `key` is a job's id, run id or name."""

@@ -119,6 +119,7 @@ class Contributor:
         try:
             with folder:
                 report = self.receive(folder.append, seconds)
+                folder.flush()
         except OSError as error:
             raise MpcError(f"Cannot write the result ({error.strerror}). {self.how_to_fetch()}") from None
         self.finish()

@@ -5,11 +5,15 @@ import os
 import secrets
 import shutil
 import tempfile
+import threading
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
+import filelock
+
+from mpcnode.disk import flush_to_disk
 from mpcnode.errors import InputError
 
 REPORT = "report.json"
@@ -33,25 +37,41 @@ class ResultFolder:
             os.rmdir(tempfile.mkdtemp(prefix=_STAGING, dir=nearest))
         except OSError as error:
             raise InputError(f"Cannot write in {nearest} ({error.strerror}). Choose another --out.") from None
-        # Made only once results arrive, so that even a killed client leaves nothing. No other user has
+        for folder in {nearest, out.resolve().parent}:
+            _remove_abandoned(folder)
+        # Made only once results arrive, so that a killed client seldom leaves anything. No other user has
         # seen the name, so none can put a folder of their own there first.
         self._staging = nearest / f"{_STAGING}{secrets.token_hex(16)}"
+        self._in_use = _lock_of(self._staging)
+        self._making = threading.Lock()
 
     def __enter__(self) -> Self:
         return self
 
     def append(self, name: str, data: bytes, party: str = "") -> None:
         folder = self._staging / "new" / party
-        for level in (self._staging, self._staging / "new", folder):
-            level.mkdir(0o700, exist_ok=True)
+        with self._making:
+            if not self._in_use.is_locked:
+                self._staging.mkdir(0o700, exist_ok=True)
+                self._in_use.acquire()
+            for level in (self._staging / "new", folder):
+                level.mkdir(0o700, exist_ok=True)
         with open(folder / name, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
             file.write(data)
+
+    def start_again(self) -> None:
+        shutil.rmtree(self._staging / "new", ignore_errors=True)
+
+    def flush(self) -> None:
+        """Call it if another copy is to be deleted next."""
+        flush_to_disk(self._staging / "new")
 
     def __exit__(self, failure: object, *_: object) -> None:
         try:
             if failure is None:
                 self._publish()
         finally:
+            self._in_use.release()
             shutil.rmtree(self._staging, ignore_errors=True)
 
     def _publish(self) -> None:
@@ -61,6 +81,20 @@ class ResultFolder:
         else:
             self.out.resolve().parent.mkdir(parents=True, exist_ok=True)
             (self._staging / "new").rename(self.out.resolve())
+
+
+def _lock_of(staging: Path) -> filelock.BaseFileLock:
+    return filelock.FileLock(staging / "lock", timeout=0, mode=0o600, thread_local=False)
+
+
+def _remove_abandoned(folder: Path) -> None:
+    """What killed clients have left here. The system frees a lock when its holder dies."""
+    for new in list(folder.glob(f"{_STAGING}*/new")):
+        with suppress(OSError):
+            if not new.parent.is_symlink():
+                with _lock_of(new.parent):
+                    pass
+                shutil.rmtree(new.parent)
 
 
 def _check_replaceable(out: Path, force: bool, inputs: Sequence[Path]) -> None:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mpcnode.client.contribution import contributions
-from mpcnode.client.control import NodeConnection, run_on_node
+from mpcnode.client.control import NodeConnection, detach_on_node, fetch_from_node, run_on_node
 from mpcnode.client.folder import ResultFolder
 from mpcnode.client.request import Arrangement, JobRequest, Report, Watcher
 from mpcnode.errors import InputError
@@ -32,15 +32,18 @@ def run(
         return contributor.fetch(folder, arrangement.wait)
 
 
-def upload(home: Path, request: JobRequest, arrangement: Arrangement, watcher: Watcher) -> str:
-    """A contributor's run, without the wait. Returns how to get the result."""
+def detach(
+    home: Path, request: JobRequest, arrangement: Arrangement, watcher: Watcher
+) -> tuple[JobRecord, str]:
+    """A run without the wait. Returns its record, and a sentence on how to get the result."""
     roster = _roster_if_contributor(home, request, arrangement)
     if roster is None:
-        raise InputError("Only a contributor, third or later in --parties, can leave before the job is done.")
+        return detach_on_node(home, request, arrangement, watcher)
     with _contributor(home, watcher) as contributor:
         contributor.check_consent(request, roster)
         contributor.upload(request, roster)
-        return contributor.how_to_fetch()
+        record = _record(contributions(home, roster.name)[0], "uploaded")
+        return record, f"The upload has arrived. {contributor.how_to_fetch()}"
 
 
 def fetch(home: Path, key: str, out: Path, force: bool, wait: float | None, watcher: Watcher) -> Report:
@@ -52,8 +55,7 @@ def fetch(home: Path, key: str, out: Path, force: bool, wait: float | None, watc
         raise InputError(
             f"No upload of this home awaits results under {key!r}. `mpc jobs` lists those that do."
         )
-    with NodeConnection(home) as connection:
-        return connection.fetch(key, out, force)
+    return fetch_from_node(home, key, out, force, wait, watcher)
 
 
 def cancel(home: Path, key: str) -> list[JobRecord]:

@@ -10,9 +10,10 @@ from mpcnode.tables.writer import private_file, write_csv
 
 
 def reveal_to_file(first: Path, second: Path, out: Path, force: bool) -> pl.DataFrame:
-    if out.is_dir() or out.suffix.lower() not in (".csv", ".parquet") or not out.parent.is_dir():
+    if out.is_dir() or out.suffix.lower() not in (".csv", ".parquet", ".txt") or not out.parent.is_dir():
         raise InputError(
-            f"Cannot write the table to {out}. Name a .csv or .parquet file in an existing folder."
+            f"Cannot write the table to {out}. Name a .csv or .parquet file in an existing folder, "
+            "or for model.shares a .txt file, which LightGBM loads."
         )
     if out.exists() and not (force and out.is_file()):
         raise InputError(f"{out} exists. Choose another name, or replace it with --force.")
@@ -20,6 +21,12 @@ def reveal_to_file(first: Path, second: Path, out: Path, force: bool) -> pl.Data
     if out.suffix.lower() == ".parquet":
         with private_file(out) as file:
             table.write_parquet(file)
+    elif out.suffix.lower() == ".txt":
+        from mpcnode.jobs.credit.lightgbm import to_lightgbm
+
+        model = to_lightgbm(first, second)
+        with private_file(out) as file:
+            file.write(model.encode())
     else:
         write_csv(table, out, foreign=table.columns)
     return table

@@ -3,13 +3,11 @@
 Files arrive and leave as streams. No path that a client names is ever opened.
 """
 
-import queue
-import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from pathlib import Path
+from functools import partial
 
 import grpc
 
@@ -19,7 +17,8 @@ from mpcnode.jobs.options import FileOption, flag
 from mpcnode.jobs.registry import load_job
 from mpcnode.limits import MAX_LANES, MAX_ROWS
 from mpcnode.net import tls
-from mpcnode.node.home.access import CHUNK_BYTES, CONTROL_KEY
+from mpcnode.node import delivery
+from mpcnode.node.home.access import CONTROL_KEY
 from mpcnode.node.home.config import MAX_JOB_NAME
 from mpcnode.node.home.folder import OWNER
 from mpcnode.node.home.identity import certificate_of
@@ -32,10 +31,9 @@ from mpcnode.node.tasks.intake import Intake
 from mpcnode.node.tasks.journal import failure_event
 from mpcnode.node.tasks.services import Services
 from mpcnode.node.tasks.task import Task
-from mpcnode.node.tasks.workspace import Workspace, copy_name
+from mpcnode.node.tasks.workspace import copy_name
 from mpcnode.proto import control_pb2_grpc
 from mpcnode.proto.control_pb2 import (
-    FileChunk,
     JobList,
     JobQuery,
     JobRecord,
@@ -48,9 +46,9 @@ from mpcnode.proto.control_pb2 import (
 
 _WAIT_SECONDS = 3600
 _LISTED_JOBS = 50
+_SEARCHED_JOBS = 10_000  # under one name, for the newest that has results
 _REASON_LENGTH = 400
-_RECHECK_SECONDS = 0.5
-_LAST_EVENTS = ("report_json", "failure")
+_DETACH_SECONDS = 5  # for which a client that detaches stays to hear of a bad input
 
 
 class ControlService(control_pb2_grpc.ControlServicer):
@@ -86,12 +84,8 @@ class ControlService(control_pb2_grpc.ControlServicer):
                 )
             yield failure_event(error)
             return
-        gone = CancelledError("The client went away, so the job was cancelled.")
         try:
-            accepted = RunEvent(accepted=task.record)
-            if not context.add_callback(lambda: task.stop(gone)):
-                raise gone
-            task.journal.events.put(accepted)
+            yield RunEvent(accepted=task.record)
             for card in (self._home.card(), self._services.partners.pins.cards().get(task.record.peer)):
                 if warning := card and card.expiry_warning():
                     task.journal.notice(warning)
@@ -99,45 +93,60 @@ class ControlService(control_pb2_grpc.ControlServicer):
             task.start(
                 approved, submission.wait_seconds if submission.HasField("wait_seconds") else _WAIT_SECONDS
             )
+        except GeneratorExit:
+            task.abandon(_upload_cut())
+            raise
         except Exception as error:
-            task.abandon(gone if isinstance(error, grpc.RpcError) else error)
-        try:
-            while (event := self._next_event(task, context)).WhichOneof("kind") not in _LAST_EVENTS:
-                yield event
-            if event.report_json:
-                yield from _chunks(task.workspace.out)
-                if submission.hold_results:
-                    yield event
-                    _await_end(context)
-                    return
-        finally:
-            task.workspace.remove()
-        yield event
+            task.abandon(_upload_cut() if isinstance(error, grpc.RpcError) else error)
+        if submission.detach:
+            task.journal.await_input_check(_DETACH_SECONDS)
+            if not task.record.exit_code:
+                yield from (event for event in task.journal.events_after(0, 0) if event.notice)
+                return
+        yield from delivery.follow(task.journal, self._services.results, partial(self._check_call, context))
 
-    def Keep(self, query: JobQuery, context: grpc.ServicerContext) -> JobRecord:
-        caller = self._caller(context)
-        for record in self._services.store.find(query.key, 1):
-            workspace = Workspace(self._home, record.id)
-            if record.submitted_by == caller and record.run_id and workspace.out.is_dir():
-                audit(self._home.path, "results kept", run_id=record.run_id, by=caller)
-                workspace.keep(record.run_id)
+    def Fetch(self, query: JobQuery, context: grpc.ServicerContext) -> Iterator[RunEvent]:
+        caller, results = self._caller(context), self._services.results
+        records = self._fetchable(query.key, caller)
+        if not records:
+            message = f"This node keeps no results for {query.key!r}. `mpc jobs` lists its runs."
+            yield failure_event(InputError(message))
+            return
+        journal = self._intake.journal(records[0].id)
+        if journal is None:  # it may have ended since
+            records = self._fetchable(query.key, caller) or records
+        newest = journal.record if journal else records[0]
+        held = next((record for record in (newest, *records[1:]) if results.holds(record.run_id)), None)
+        # An input error's text may quote cells, so it is for the submitter alone.
+        may_follow = not newest.ended_at or (newest.submitted_by == caller and not held)
+        if journal and may_follow:
+            yield RunEvent(accepted=newest)
+            wait = query.wait_seconds if query.HasField("wait_seconds") else None
+            for event in delivery.follow(journal, results, partial(self._check_call, context), wait):
+                is_private = event.HasField("failure") and newest.exit_code and newest.submitted_by != caller
+                yield delivery.no_results(newest) if is_private else event
+                if event.report_json:
+                    self._audit_fetch(newest, caller)
+        elif held:
+            self._audit_fetch(held, caller)
+            yield RunEvent(accepted=held)
+            yield from delivery.kept(held, newest, results)
+        else:
+            yield delivery.no_results(newest)
+
+    def Acknowledge(self, query: JobQuery, context: grpc.ServicerContext) -> JobRecord:
+        for record in self._fetchable(query.key, self._caller(context)):
+            if record.id == query.key and record.run_id:
+                self._services.results.note_arrival(record.run_id)
                 return record
         context.abort(grpc.StatusCode.NOT_FOUND, "This node holds no results of that job for you.")
 
-    def Fetch(self, query: JobQuery, context: grpc.ServicerContext) -> Iterator[RunEvent]:
-        caller = self._caller(context)
-        for record in self._services.store.find(query.key, _LISTED_JOBS) if query.key else ():
-            folder = self._home.results_path / record.run_id
-            may_fetch = record.kind == "offer" or record.submitted_by == caller
-            if may_fetch and record.run_id and folder.is_dir():
-                audit(self._home.path, "results fetched", run_id=record.run_id, by=caller)
-                yield RunEvent(accepted=record)
-                yield from _chunks(folder)
-                yield RunEvent(report_json=(folder / "report.json").read_text("utf-8"))
-                return
-        yield failure_event(
-            InputError(f"This node keeps no results for {query.key!r}. `mpc jobs` lists its runs.")
-        )
+    def cancel_orphans(self) -> None:
+        """The jobs of an analyst who has been removed."""
+        for task in self._intake.tasks():
+            by = task.record.submitted_by
+            if task.record.kind != "offer" and by != OWNER and by not in self._analysts.cards():
+                task.stop(CancelledError(f"The job was cancelled, since the analyst {by} was removed."))
 
     def ListJobs(self, query: JobQuery, context: grpc.ServicerContext) -> JobList:
         self._caller(context)
@@ -172,12 +181,18 @@ class ControlService(control_pb2_grpc.ControlServicer):
             return analyst.name
         context.abort(grpc.StatusCode.UNAUTHENTICATED, "This node no longer accepts your certificate.")
 
-    def _next_event(self, task: Task, context: grpc.ServicerContext) -> RunEvent:
-        """An analyst who is removed meanwhile loses the call, and with it the job and its results."""
-        while True:
-            self._caller(context)
-            with suppress(queue.Empty):
-                return task.journal.events.get(timeout=_RECHECK_SECONDS)
+    def _check_call(self, context: grpc.ServicerContext) -> None:
+        self._caller(context)
+        if not context.is_active():
+            context.abort(grpc.StatusCode.CANCELLED, "The client has gone.")
+
+    def _fetchable(self, key: str, caller: str) -> list[JobRecord]:
+        records = self._services.store.find(key, _SEARCHED_JOBS) if key else []
+        return [record for record in records if record.kind == "offer" or record.submitted_by == caller]
+
+    def _audit_fetch(self, record: JobRecord, caller: str) -> None:
+        with suppress(OSError):  # fetching is how a full disk is emptied
+            audit(self._home.path, "results fetched", run_id=record.run_id, by=caller)
 
     def _record(self, submission: Submission, caller: str) -> JobRecord:
         load_job(submission.job)
@@ -229,10 +244,14 @@ class ControlService(control_pb2_grpc.ControlServicer):
         task.workspace.create()
         for request in requests:
             task.check()
+            if request.is_complete:
+                break
             if request.chunk.file not in files:
                 raise InputError("The client sent a file that this job does not take.")
             with files[request.chunk.file].open("ab") as file:
                 file.write(request.chunk.data)
+        else:
+            raise _upload_cut()
         for name, path in files.items():
             if not path.exists():
                 raise InputError(f"The client sent no file for {flag(name)}.")
@@ -249,15 +268,5 @@ class ControlService(control_pb2_grpc.ControlServicer):
         )
 
 
-def _await_end(context: grpc.ServicerContext) -> None:
-    ended = threading.Event()
-    if context.add_callback(ended.set):
-        ended.wait()
-
-
-def _chunks(folder: Path) -> Iterator[RunEvent]:
-    for path in sorted(folder.iterdir()):
-        with path.open("rb") as file:
-            yield RunEvent(chunk=FileChunk(file=path.name, data=file.read(CHUNK_BYTES)))
-            while data := file.read(CHUNK_BYTES):
-                yield RunEvent(chunk=FileChunk(file=path.name, data=data))
+def _upload_cut() -> CancelledError:
+    return CancelledError("The client went away before its input had arrived, so the job was cancelled.")

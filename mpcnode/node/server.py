@@ -28,6 +28,7 @@ from mpcnode.node.policy.offers import Offers
 from mpcnode.node.records.audit import audit, log
 from mpcnode.node.records.failures import log_failure
 from mpcnode.node.records.metrics import Metrics
+from mpcnode.node.records.results import KeptResults
 from mpcnode.node.records.store import Store
 from mpcnode.node.status import peer_status, warnings
 from mpcnode.node.tasks.intake import MAX_ACTIVE_JOBS, Intake
@@ -81,10 +82,19 @@ class Node:
         rendezvous = Rendezvous(config.name, config.max_jobs, self.partners, changed)
         readers = Places(config.max_jobs, changed)
         self._services = Services(
-            home, self.store, metrics, changed, self.partners, rendezvous, inbox, readers, self.trial
+            home,
+            self.store,
+            KeptResults(home),
+            metrics,
+            changed,
+            self.partners,
+            rendezvous,
+            inbox,
+            readers,
+            self.trial,
         )
         self._intake = Intake(self._services, offers)
-        control = ControlService(self._services, self._intake, self.analysts, self.status)
+        self._control = control = ControlService(self._services, self._intake, self.analysts, self.status)
         control_port = control.add_to(self._new_server(MAX_ACTIVE_JOBS + 64), config.control)
         offers.validate()
         if config.metrics:
@@ -191,7 +201,10 @@ class Node:
             try:
                 self.partners.refresh()
                 self._services.rendezvous.answer_withdrawals()
+                self._control.cancel_orphans()
+                self.store.catch_up()
                 self._services.inbox.remove_expired()
+                self._services.results.remove_expired()
                 if not self.tasks():
                     allocator.return_free_memory()
                 if time.monotonic() - warned_at > _WARNING_SECONDS:

@@ -7,15 +7,17 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class RunRequest(_message.Message):
-    __slots__ = ("submission", "chunk")
+    __slots__ = ("submission", "chunk", "is_complete")
     SUBMISSION_FIELD_NUMBER: _ClassVar[int]
     CHUNK_FIELD_NUMBER: _ClassVar[int]
+    IS_COMPLETE_FIELD_NUMBER: _ClassVar[int]
     submission: Submission
     chunk: FileChunk
-    def __init__(self, submission: _Optional[_Union[Submission, _Mapping]] = ..., chunk: _Optional[_Union[FileChunk, _Mapping]] = ...) -> None: ...
+    is_complete: bool
+    def __init__(self, submission: _Optional[_Union[Submission, _Mapping]] = ..., chunk: _Optional[_Union[FileChunk, _Mapping]] = ..., is_complete: _Optional[bool] = ...) -> None: ...
 
 class Submission(_message.Message):
-    __slots__ = ("job", "options_json", "input_name", "peer", "name", "peer_dataset", "wait_seconds", "executor", "lanes", "hold_results", "parties", "has_no_table")
+    __slots__ = ("job", "options_json", "input_name", "peer", "name", "peer_dataset", "wait_seconds", "executor", "lanes", "parties", "has_no_table", "detach")
     JOB_FIELD_NUMBER: _ClassVar[int]
     OPTIONS_JSON_FIELD_NUMBER: _ClassVar[int]
     INPUT_NAME_FIELD_NUMBER: _ClassVar[int]
@@ -25,9 +27,9 @@ class Submission(_message.Message):
     WAIT_SECONDS_FIELD_NUMBER: _ClassVar[int]
     EXECUTOR_FIELD_NUMBER: _ClassVar[int]
     LANES_FIELD_NUMBER: _ClassVar[int]
-    HOLD_RESULTS_FIELD_NUMBER: _ClassVar[int]
     PARTIES_FIELD_NUMBER: _ClassVar[int]
     HAS_NO_TABLE_FIELD_NUMBER: _ClassVar[int]
+    DETACH_FIELD_NUMBER: _ClassVar[int]
     job: str
     options_json: str
     input_name: str
@@ -37,10 +39,10 @@ class Submission(_message.Message):
     wait_seconds: float
     executor: str
     lanes: int
-    hold_results: bool
     parties: _containers.RepeatedScalarFieldContainer[str]
     has_no_table: bool
-    def __init__(self, job: _Optional[str] = ..., options_json: _Optional[str] = ..., input_name: _Optional[str] = ..., peer: _Optional[str] = ..., name: _Optional[str] = ..., peer_dataset: _Optional[str] = ..., wait_seconds: _Optional[float] = ..., executor: _Optional[str] = ..., lanes: _Optional[int] = ..., hold_results: _Optional[bool] = ..., parties: _Optional[_Iterable[str]] = ..., has_no_table: _Optional[bool] = ...) -> None: ...
+    detach: bool
+    def __init__(self, job: _Optional[str] = ..., options_json: _Optional[str] = ..., input_name: _Optional[str] = ..., peer: _Optional[str] = ..., name: _Optional[str] = ..., peer_dataset: _Optional[str] = ..., wait_seconds: _Optional[float] = ..., executor: _Optional[str] = ..., lanes: _Optional[int] = ..., parties: _Optional[_Iterable[str]] = ..., has_no_table: _Optional[bool] = ..., detach: _Optional[bool] = ...) -> None: ...
 
 class FileChunk(_message.Message):
     __slots__ = ("file", "data")
@@ -85,12 +87,14 @@ class Failure(_message.Message):
     def __init__(self, exit_code: _Optional[int] = ..., message: _Optional[str] = ...) -> None: ...
 
 class JobQuery(_message.Message):
-    __slots__ = ("key", "limit")
+    __slots__ = ("key", "limit", "wait_seconds")
     KEY_FIELD_NUMBER: _ClassVar[int]
     LIMIT_FIELD_NUMBER: _ClassVar[int]
+    WAIT_SECONDS_FIELD_NUMBER: _ClassVar[int]
     key: str
     limit: int
-    def __init__(self, key: _Optional[str] = ..., limit: _Optional[int] = ...) -> None: ...
+    wait_seconds: float
+    def __init__(self, key: _Optional[str] = ..., limit: _Optional[int] = ..., wait_seconds: _Optional[float] = ...) -> None: ...
 
 class JobRecord(_message.Message):
     __slots__ = ("id", "run_id", "job", "name", "peer", "kind", "submitted_by", "state", "stage", "submitted_at", "ended_at", "exit_code", "error", "seconds", "bytes_sent", "bytes_received")

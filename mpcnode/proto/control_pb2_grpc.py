@@ -39,15 +39,15 @@ class ControlStub:
                 request_serializer=mpcnode_dot_proto_dot_control__pb2.RunRequest.SerializeToString,
                 response_deserializer=mpcnode_dot_proto_dot_control__pb2.RunEvent.FromString,
                 _registered_method=True)
-        self.Keep = channel.unary_unary(
-                '/mpcnode.control.v1.Control/Keep',
-                request_serializer=mpcnode_dot_proto_dot_control__pb2.JobQuery.SerializeToString,
-                response_deserializer=mpcnode_dot_proto_dot_control__pb2.JobRecord.FromString,
-                _registered_method=True)
         self.Fetch = channel.unary_stream(
                 '/mpcnode.control.v1.Control/Fetch',
                 request_serializer=mpcnode_dot_proto_dot_control__pb2.JobQuery.SerializeToString,
                 response_deserializer=mpcnode_dot_proto_dot_control__pb2.RunEvent.FromString,
+                _registered_method=True)
+        self.Acknowledge = channel.unary_unary(
+                '/mpcnode.control.v1.Control/Acknowledge',
+                request_serializer=mpcnode_dot_proto_dot_control__pb2.JobQuery.SerializeToString,
+                response_deserializer=mpcnode_dot_proto_dot_control__pb2.JobRecord.FromString,
                 _registered_method=True)
         self.ListJobs = channel.unary_unary(
                 '/mpcnode.control.v1.Control/ListJobs',
@@ -70,22 +70,22 @@ class ControlServicer:
     """Missing associated documentation comment in .proto file."""
 
     def Run(self, request_iterator, context):
-        """The client sends one Submission, then its files, then closes its half of the stream.
-        The node ends with `report_json` or `failure`. Dropping the call cancels the job.
-        """
-        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
-        context.set_details('Method not implemented!')
-        raise NotImplementedError('Method not implemented!')
-
-    def Keep(self, request, context):
-        """While the caller holds a job's Run call open: moves its results to where Fetch finds them. The key is its id.
+        """The client sends one Submission, then its files, then `is_complete`. From then on the job is the node's,
+        and dropping the call does not cancel it. The node ends with `report_json` or `failure`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Fetch(self, request, context):
-        """The results that a job left in the home: one against an offer, or one that the caller had kept.
+        """The events and results of the newest job under a key. Waits for one that is under way.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Acknowledge(self, request, context):
+        """The results of this job, by its id, have arrived whole. The node removes its copy, unless it is an offer's.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -119,15 +119,15 @@ def add_ControlServicer_to_server(servicer, server):
                     request_deserializer=mpcnode_dot_proto_dot_control__pb2.RunRequest.FromString,
                     response_serializer=mpcnode_dot_proto_dot_control__pb2.RunEvent.SerializeToString,
             ),
-            'Keep': grpc.unary_unary_rpc_method_handler(
-                    servicer.Keep,
-                    request_deserializer=mpcnode_dot_proto_dot_control__pb2.JobQuery.FromString,
-                    response_serializer=mpcnode_dot_proto_dot_control__pb2.JobRecord.SerializeToString,
-            ),
             'Fetch': grpc.unary_stream_rpc_method_handler(
                     servicer.Fetch,
                     request_deserializer=mpcnode_dot_proto_dot_control__pb2.JobQuery.FromString,
                     response_serializer=mpcnode_dot_proto_dot_control__pb2.RunEvent.SerializeToString,
+            ),
+            'Acknowledge': grpc.unary_unary_rpc_method_handler(
+                    servicer.Acknowledge,
+                    request_deserializer=mpcnode_dot_proto_dot_control__pb2.JobQuery.FromString,
+                    response_serializer=mpcnode_dot_proto_dot_control__pb2.JobRecord.SerializeToString,
             ),
             'ListJobs': grpc.unary_unary_rpc_method_handler(
                     servicer.ListJobs,
@@ -183,33 +183,6 @@ class Control:
             _registered_method=True)
 
     @staticmethod
-    def Keep(request,
-            target,
-            options=(),
-            channel_credentials=None,
-            call_credentials=None,
-            insecure=False,
-            compression=None,
-            wait_for_ready=None,
-            timeout=None,
-            metadata=None):
-        return grpc.experimental.unary_unary(
-            request,
-            target,
-            '/mpcnode.control.v1.Control/Keep',
-            mpcnode_dot_proto_dot_control__pb2.JobQuery.SerializeToString,
-            mpcnode_dot_proto_dot_control__pb2.JobRecord.FromString,
-            options,
-            channel_credentials,
-            insecure,
-            call_credentials,
-            compression,
-            wait_for_ready,
-            timeout,
-            metadata,
-            _registered_method=True)
-
-    @staticmethod
     def Fetch(request,
             target,
             options=(),
@@ -226,6 +199,33 @@ class Control:
             '/mpcnode.control.v1.Control/Fetch',
             mpcnode_dot_proto_dot_control__pb2.JobQuery.SerializeToString,
             mpcnode_dot_proto_dot_control__pb2.RunEvent.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Acknowledge(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/mpcnode.control.v1.Control/Acknowledge',
+            mpcnode_dot_proto_dot_control__pb2.JobQuery.SerializeToString,
+            mpcnode_dot_proto_dot_control__pb2.JobRecord.FromString,
             options,
             channel_credentials,
             insecure,

@@ -9,6 +9,7 @@ from typing import IO
 
 import polars as pl
 
+from mpcnode.disk import disk_error
 from mpcnode.text import ESCAPES
 
 _FORMULA = r"^\s*[-+=@＝＋－＠]"
@@ -24,6 +25,10 @@ def private_file(path: Path) -> Iterator[IO[bytes]]:
         with os.fdopen(descriptor, "wb") as file:
             yield file
         os.replace(draft, path)
+    except (OSError, pl.exceptions.PolarsError) as error:
+        if cause := disk_error(error):
+            raise OSError(cause.errno, cause.strerror, str(path)) from None
+        raise
     finally:
         Path(draft).unlink(missing_ok=True)
 

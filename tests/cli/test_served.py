@@ -96,6 +96,21 @@ def test_stopping_a_job(homes, mpc, how):
     mpc("cancel", how, "--home", homes[0], status=2)
 
 
+@pytest.mark.parametrize("how", ["--detach", "SIGHUP", "SIGKILL"])
+def test_a_job_goes_on_without_its_client(homes, mpc, how):
+    name = how.strip("-")
+    left = submit(homes[0], name, "--id", "id", *([how] if how == "--detach" else []))
+    if how == "--detach":
+        assert "mpc fetch" in finish(left).stdout
+    else:
+        read_until(left.stderr, "mpc run")
+        left.send_signal(getattr(signal, how))
+        left.communicate()
+    mpc("run", "psi", "--home", homes[1], "--name", name, "--input", "b.csv", "--id", "key", "--detach")
+    mpc("fetch", name, "--home", homes[0], "--out", "out")
+    assert sorted(Path("out/intersection.csv").read_text().split()) == ["007,30", "id,age", "x,52"]
+
+
 def test_an_offer_a_failed_write_and_fetch(homes, mpc):
     bank, shop = homes
     words = ("run", "psi", "--home", shop, "--peer-dataset", "customers", "--id", "id", "--out", "out")

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -106,3 +108,16 @@ def test_of_two_runs_into_one_folder_the_first_is_kept(tmp_path, monkeypatch):
         slower.append("x.csv", b"second")
         deliver(Path("."), {"x.csv": "first"})
     assert contents(tmp_path) == {"x.csv": "first"}
+
+
+def test_the_next_run_removes_what_a_killed_client_left_but_not_a_live_ones(tmp_path):
+    script = (
+        "import os, sys, pathlib; from mpcnode.client.folder import ResultFolder;"
+        "folder = ResultFolder(pathlib.Path(sys.argv[1])); folder.append('rows.csv', b'x'); os._exit(0)"
+    )
+    with ResultFolder(tmp_path / "live") as live:
+        live.append("mine.csv", b"y")
+        subprocess.run([sys.executable, "-c", script, tmp_path / "killed"], check=True)
+        assert list(tmp_path.rglob("rows.csv"))
+        ResultFolder(tmp_path / "next")
+    assert [path.name for path in sorted(tmp_path.rglob("*"))] == ["live", "mine.csv"]

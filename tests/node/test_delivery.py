@@ -1,6 +1,8 @@
 """A result that has been computed reaches its client."""
 
 import errno
+import itertools
+import os
 import re
 import time
 
@@ -15,11 +17,14 @@ from mpcnode.node.home.access import dial_control
 from mpcnode.proto.control_pb2 import JobQuery
 from mpcnode.proto.control_pb2_grpc import ControlStub
 from tests.support.nodes import Running, free_address, served_pair, until
+from tests.support.relay import Relay
 
 
 @pytest.fixture(scope="module")
 def pair(tmp_path_factory):
-    with served_pair(tmp_path_factory.mktemp("nodes"), f'control = "{free_address()}"') as nodes:
+    with served_pair(
+        tmp_path_factory.mktemp("nodes"), f'control = "{free_address()}"', "keep_results_days = 2"
+    ) as nodes:
         yield nodes
 
 
@@ -68,18 +73,83 @@ def test_so_can_one_whose_folder_was_taken_meanwhile(run, tmp_path, monkeypatch)
         run("1\n")
 
 
-def test_only_its_submitter_can_keep_or_fetch_a_result(pair, tmp_path):
+def fetch(node, key, **query):
+    return Running(node.control.Fetch(JobQuery(key=key, **query)))
+
+
+def test_only_its_submitter_can_fetch_or_remove_a_result(pair, tmp_path):
     bank, shop = pair
     bank.home.add_analyst("alice", tmp_path / "alice")
-    job, _ = bank.submit("held", hold_results=True), shop.submit("held")
-    job.reach("report_json")
-    query = JobQuery(key=job.events[0].accepted.id)
+    query = JobQuery(key=bank.submit("held", detach=True).wait().events[0].accepted.id)
+    shop.submit("held").wait()
     with dial_control(tmp_path / "alice") as channel:
-        assert ControlStub(channel).Keep.future(query).code() == grpc.StatusCode.NOT_FOUND
-        bank.control.Keep(query)
         assert Running(ControlStub(channel).Fetch(query)).wait().exit_code == 2
-    job.call.cancel()
-    assert "own.txt" in Running(bank.control.Fetch(query)).wait().files
+        assert ControlStub(channel).Acknowledge.future(query).code() == grpc.StatusCode.NOT_FOUND
+    assert set(fetch(bank, query.key).wait().files) == {"own.txt", "report.json", "report.html"}
+
+
+def test_a_job_outlives_its_client_but_a_cut_upload_is_no_job(pair):
+    bank, shop = pair
+    bank.submit("left", "7\n").reach("waiting_for").call.cancel()
+    assert "still waiting" in fetch(bank, "left", wait_seconds=0).wait().message
+    waiting = fetch(bank, "left").reach("waiting_for")
+    assert shop.submit("left").wait().exit_code == 0
+    assert waiting.wait().files["own.txt"] == b"7\n"
+    assert "before its input had arrived" in bank.submit("cut", is_complete=False).wait().message
+
+
+def test_submit_and_fetch_from_python(pair, tmp_path, monkeypatch):
+    monkeypatch.setitem(JOBS, "swap", "tests.support.swap_job")
+    client, table = Client(pair[0].path), tmp_path / "in.csv"
+    table.write_text("bad\n")
+    with pytest.raises(InputError, match="The cell 'bad'"):
+        client.submit("swap", table, name="python", features="all")
+    table.write_text("5\n")
+    record = client.submit("swap", table, name="python", features="all")
+    assert record.state == "waiting"
+    pair[1].submit("python")
+    assert client.fetch("python", out=tmp_path / "out").path("own.txt").read_text() == "5\n"
+    with pytest.raises(InputError, match="were fetched"):
+        client.fetch(record.id)
+
+
+def test_an_older_result_comes_with_its_date_run_and_notices(pair):
+    bank, shop = pair
+    bank.submit("monthly", detach=True)
+    run_id = shop.submit("monthly").wait().report["run_id"]
+    until(lambda: bank.jobs("monthly")[0].state == "done")
+    assert bank.submit("monthly", "bad").wait().exit_code == 2
+    said = " ".join(event.notice for event in fetch(bank, "monthly").wait().events)
+    assert all(
+        words in said for words in (run_id, time.strftime("%Y-", time.gmtime()), "newer run", "A notice.")
+    )
+
+
+def test_a_download_that_is_cut_starts_again(pair, tmp_path, monkeypatch):
+    monkeypatch.setitem(JOBS, "swap", "tests.support.swap_job")
+    bank, shop = pair
+    (tmp_path / "in.csv").write_text(text := "x" * (20 << 20))
+    append, calls = ResultFolder.append, itertools.count()
+    with Relay(bank.home.config.control) as relay:
+        bank.home.add_analyst("far", tmp_path / "far", relay.address)
+        monkeypatch.setattr(ResultFolder, "append", lambda *a: (append(*a), next(calls) == 1 and relay.cut()))
+        shop.submit("far")
+        result = Client(tmp_path / "far").run("swap", tmp_path / "in.csv", name="far", features="all")
+    assert result.path("own.txt").read_text() == text and next(calls) > 23
+    assert not (bank.home.results_path / result.report["run_id"]).exists()
+
+
+def test_results_expire_only_when_node_toml_says_so(pair):
+    folders = []
+    for node in pair:
+        node.submit("forgotten", detach=True)
+    for node in pair:
+        until(lambda node=node: node.jobs("forgotten") and node.jobs("forgotten")[0].state == "done")
+        folders.append(node.home.results_path / node.jobs("forgotten")[0].run_id)
+    for folder in folders:
+        os.utime(folder / "report.json", (0, time.time() - 3 * 86_400))
+    until(lambda: not folders[1].exists())
+    assert fetch(pair[0], "forgotten").wait().exit_code == 0
 
 
 def test_the_peer_may_go_while_a_one_sided_result_is_written(pair, tmp_path):

@@ -130,7 +130,7 @@ def test_stopping_a_running_job_ends_it_on_both_sides(sides, how, tmp_path):
     options = {"busy_until": str(tmp_path / "go")}
     mine, theirs = (job.reach("stage") for job in submit_both(*sides, "stopped", options, options))
     if how == "interrupt":
-        mine.call.cancel()
+        mine.interrupt()
     else:
         assert len(sides[0].control.Cancel(JobQuery(key="stopped")).jobs) == 1
         assert "cancelled by owner" in mine.wait(10).message

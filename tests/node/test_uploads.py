@@ -49,7 +49,7 @@ class Parties:
         return mpcnode.Client(self.folder / party)
 
     def upload(self, party, name, parties=THREE, **options):
-        self[party].upload("psi", table(party), name=name, parties=parties, id="id", **options)
+        self[party].submit("psi", table(party), name=name, parties=parties, id="id", **options)
 
     @contextmanager
     def running(self, name, *who, parties=THREE, no_table=(), **options):
@@ -113,7 +113,7 @@ def test_two_outside_servers_bring_no_table(parties, tmp_path):
     four = (*THREE, "mall")
     cells = {"telco": ["x"] * 5 + ["rare"], "mall": ["x"] * 4 + ["y"] * 3}
     for party, values in cells.items():
-        parties[party].upload("avf-clean", pl.DataFrame({"c": values}), name="out", parties=four, threshold=2)
+        parties[party].submit("avf-clean", pl.DataFrame({"c": values}), name="out", parties=four, threshold=2)
     with ThreadPoolExecutor(2) as pool:
         list(
             pool.map(
@@ -257,16 +257,16 @@ def test_damaged_results_are_not_written(parties):
 def test_untrusted_keys_and_oversized_uploads_are_refused(parties, tmp_path):
     stranger = ServedNode(tmp_path, "telco")
     with pytest.raises(InputError, match="telco does not trust bank"):
-        mpcnode.Client(stranger.path).upload("psi", table("telco"), name="x", parties=THREE, id="id")
+        mpcnode.Client(stranger.path).submit("psi", table("telco"), name="x", parties=THREE, id="id")
     for node in (parties.bank, parties.shop):
         stranger.home.trust(node.home.card_path)
     with pytest.raises(RefusedError, match="bank refuses this node's certificate"):
-        mpcnode.Client(stranger.path).upload("psi", table("telco"), name="x", parties=THREE, id="id")
+        mpcnode.Client(stranger.path).submit("psi", table("telco"), name="x", parties=THREE, id="id")
     assert not any((stranger.path / "contributions").iterdir())
     (error,) = parties.errors("x", "bank", parties=("bank", "shop", "nobody"))
     assert isinstance(error, InputError) and "does not trust nobody" in str(error)
     with pytest.raises(RefusedError, match="at most 1 MB"):
-        parties["telco"].upload("psi", pl.DataFrame({"id": range(45_000)}), name="x", parties=THREE, id="id")
+        parties["telco"].submit("psi", pl.DataFrame({"id": range(45_000)}), name="x", parties=THREE, id="id")
 
 
 def test_one_party_alone_gets_the_result_and_a_stopped_job_gives_none(parties):

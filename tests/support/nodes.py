@@ -37,8 +37,8 @@ def free_address():
 class Running:
     """A submitted job. `wait()` fills in `exit_code`, and `message` or `report` and `files`."""
 
-    def __init__(self, call):
-        self.call = call
+    def __init__(self, call, acknowledge_to=None):
+        self.call, self._stub = call, acknowledge_to
         self.events, self.files = [], {}
         self.exit_code = self.message = self.report = None
         self._reader = threading.Thread(target=self._read, daemon=True)
@@ -54,8 +54,15 @@ class Running:
                     self.exit_code, self.message = event.failure.exit_code, event.failure.message
                 elif event.report_json:
                     self.exit_code, self.report = 0, json.loads(event.report_json)
+                    if self._stub:
+                        self._stub.Acknowledge(JobQuery(key=self.events[0].accepted.id))
         except grpc.RpcError as error:
             self.message = error.code().name
+
+    def interrupt(self):
+        """As Ctrl-C does."""
+        self._stub.Cancel(JobQuery(key=self.reach("accepted").events[0].accepted.id))
+        self.call.cancel()
 
     def reach(self, kind):
         """Wait for an event of this kind."""
@@ -111,7 +118,16 @@ class ServedNode:
             self._channel.close()
 
     def submit(
-        self, name="", text="1\n2\n", *, job="swap", files=None, options=None, control=None, **submission
+        self,
+        name="",
+        text="1\n2\n",
+        *,
+        job="swap",
+        files=None,
+        options=None,
+        control=None,
+        is_complete=True,
+        **submission,
     ):
         """`options` are the job's; other keywords are fields of the Submission."""
         options = ({"features": "all"} if job == "swap" else {}) | (options or {})
@@ -125,7 +141,9 @@ class ServedNode:
                 requests.append(
                     RunRequest(chunk=FileChunk(file=file, data=data[start : start + CHUNK_BYTES]))
                 )
-        return Running((control or self.control).Run(iter(requests)))
+        requests += [RunRequest(is_complete=True)] * is_complete
+        stub = control or self.control
+        return Running(stub.Run(iter(requests)), stub)
 
     def jobs(self, key=""):
         return list(self.control.ListJobs(JobQuery(key=key)).jobs)

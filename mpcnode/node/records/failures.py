@@ -4,6 +4,7 @@ import logging
 import traceback
 from pathlib import Path
 
+from mpcnode.disk import disk_error, is_full
 from mpcnode.errors import MpcError, PeerLostError, RefusedError
 from mpcnode.node.records.audit import log
 
@@ -20,13 +21,16 @@ class AbsenceError(PeerLostError):
     """A contributor never came. The other parties are told which."""
 
 
-def for_users(error: BaseException, job_id: str) -> MpcError:
+def for_users(error: BaseException, job_id: str, home: Path) -> MpcError:
     if isinstance(error, MpcError):
         return error
     if isinstance(error, MemoryError):
         return MpcError("The node ran out of memory. Give it more, or run fewer jobs at once.")
-    if isinstance(error, OSError) and error.strerror:
-        return MpcError(f"The node cannot use its working files: {error.strerror}. Check its disk.")
+    if cause := disk_error(error):
+        mend = "is full. Free some space, and run the job again" if is_full(cause) else "needs a check"
+        return MpcError(
+            f"The node cannot use its working files: {cause.strerror}. The disk that holds {home} {mend}."
+        )
     log_failure("job crashed", error, id=job_id)
     return MpcError(f"The job failed with an unexpected {type(error).__name__}. The node's log says where.")
 

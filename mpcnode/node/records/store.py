@@ -2,6 +2,7 @@
 
 import sqlite3
 import threading
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -27,7 +28,9 @@ class Store:
     """Holds the file's lock for as long as it is open, so that a home serves one node at a time."""
 
     def __init__(self, path: Path) -> None:
-        self._lock = threading.Lock()
+        self._path = path
+        self._lock = threading.RLock()
+        self._unsaved: dict[str, JobRecord] = {}
         path.touch(mode=0o600)
         self._database = sqlite3.connect(path, timeout=0, check_same_thread=False, isolation_level=None)
         self._database.row_factory = sqlite3.Row
@@ -43,13 +46,25 @@ class Store:
         values = [getattr(record, column) for column in _COLUMNS]
         self._query(f"REPLACE INTO jobs ({', '.join(_COLUMNS)}) VALUES ({places})", *values)
 
+    def save_when_possible(self, record: JobRecord) -> None:
+        """On a full disk, the record waits in memory for `catch_up`."""
+        with self._lock:
+            self._unsaved[record.id] = record
+            self.catch_up()
+
+    def catch_up(self) -> None:
+        with self._lock, suppress(MpcError):
+            for record in list(self._unsaved.values()):
+                self.save(record)
+                del self._unsaved[record.id]
+
     def remove(self, job_id: str) -> None:
         self._query("DELETE FROM jobs WHERE id = ?", job_id)
 
     def find(self, key: str, limit: int) -> list[JobRecord]:
         """Newest first, by id, run id or name. An empty key finds every job."""
         query = "SELECT * FROM jobs WHERE ? IN ('', id, run_id, name) ORDER BY submitted_at DESC LIMIT ?"
-        return [JobRecord(**row) for row in self._query(query, key, limit)]
+        return [self._unsaved.get(row["id"]) or JobRecord(**row) for row in self._query(query, key, limit)]
 
     def runs_in_last_day(self, offer: str) -> int:
         """Failed runs count too, as a peer may stop a job once it has seen its result."""
@@ -81,4 +96,7 @@ class Store:
             with self._lock:
                 return self._database.execute(query, values).fetchall()
         except sqlite3.Error as error:
-            raise MpcError(f"The node cannot keep its job records: {error}. Check its disk.") from None
+            raise MpcError(
+                f"The node cannot keep its job records: {error}. "
+                f"Check the disk that holds {self._path.parent}."
+            ) from None

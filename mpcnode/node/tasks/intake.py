@@ -1,5 +1,6 @@
 """Admits jobs, from this party's analysts and from peers' requests, and lists those under way."""
 
+from collections import deque
 from contextlib import suppress
 
 from mpcnode.errors import MpcError, RefusedError
@@ -8,6 +9,7 @@ from mpcnode.node.peers.session import Pairing
 from mpcnode.node.policy.offers import Offers
 from mpcnode.node.records.audit import audit
 from mpcnode.node.records.failures import CancelledError
+from mpcnode.node.tasks.journal import Journal
 from mpcnode.node.tasks.services import Services
 from mpcnode.node.tasks.states import UNMET, State
 from mpcnode.node.tasks.task import Task
@@ -21,10 +23,17 @@ class Intake:
         self._services = services
         self._offers = offers
         self._tasks: list[Task] = []
+        self._failed: deque[Journal] = deque(maxlen=MAX_ACTIVE_JOBS)  # records omit an input error's text
         self._is_open = True
 
     def tasks(self) -> list[Task]:
         return list(self._tasks)
+
+    def journal(self, job_id: str) -> Journal | None:
+        """Of a job that is under way, or has failed of late."""
+        with self._services.changed:
+            journals = [*(task.journal for task in self._tasks), *self._failed]
+        return next((journal for journal in journals if journal.record.id == job_id), None)
 
     def admit(self, record: JobRecord, pairing: Pairing | None = None) -> Task:
         with self._services.changed:
@@ -35,7 +44,7 @@ class Intake:
                     f"The node already has {MAX_ACTIVE_JOBS} jobs. Try again when some have ended."
                 )
             self._services.rendezvous.expect(record.peer, record.name)
-            self._tasks.append(Task(self._services, record, pairing, self._withdraw, self._tasks.remove))
+            self._tasks.append(Task(self._services, record, pairing, self._withdraw, self._remove))
             return self._tasks[-1]
 
     def answer_request(self, pairing: Pairing) -> None:
@@ -59,6 +68,11 @@ class Intake:
             for task in self.tasks():
                 if task.state in stopping:
                     task.stop(_shutting_down())
+
+    def _remove(self, task: Task) -> None:
+        self._tasks.remove(task)
+        if task.record.exit_code:
+            self._failed.append(task.journal)
 
     def _withdraw(self, task: Task) -> None:
         """Tell the peer that a submission has failed, unless another under its name is still good."""

@@ -1,8 +1,7 @@
 """Tells of one job's progress: to its client, the job records, the audit log and the metrics."""
 
-import json
-import queue
 import secrets
+import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -22,8 +21,9 @@ _AUDITED = ("id", "job", "kind", "name", "peer", "submitted_by")
 
 class Journal:
     def __init__(self, record: JobRecord, home: Path, store: Store, metrics: Metrics) -> None:
-        self.events: queue.SimpleQueue[RunEvent] = queue.SimpleQueue()  # for the client
-        self._record = record
+        self._events: list[RunEvent] = []  # for its clients, which may come at any time
+        self._changed = threading.Condition()
+        self.record = record
         self._home = home
         self._store = store
         self._metrics = metrics
@@ -32,40 +32,56 @@ class Journal:
         record.id, record.submitted_at = secrets.token_hex(6), now()
         self.enter(State.PREPARING)
 
+    def events_after(self, count: int, seconds: float) -> list[RunEvent]:
+        with self._changed:
+            self._changed.wait_for(lambda: len(self._events) > count, seconds)
+            return self._events[count:]
+
+    def await_input_check(self, seconds: float) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: self.record.state != State.PREPARING, seconds)
+
     def enter(self, state: State) -> None:
-        self._record.state = state
-        self._store.save(self._record)
+        with self._changed:
+            self.record.state = state
+            self._changed.notify_all()
+        self._store.save(self.record)
+
+    def name_results(self, run_id: str) -> None:
+        """Before they are kept, so that a node that is killed next still finds them."""
+        self.record.run_id = run_id
+        self._store.save_when_possible(self.record)
 
     def notice(self, sentence: str) -> None:
-        self.events.put(RunEvent(notice=sentence))
+        self._tell(RunEvent(notice=sentence))
 
     def say_waiting_for(self, party: str) -> None:
         if party not in self._awaited:
             self._awaited.add(party)
-            self.events.put(RunEvent(waiting_for=party))
+            self._tell(RunEvent(waiting_for=party))
 
     def say_compiling(self) -> None:
-        if not self._has_said_compiling and self._record.state != State.WAITING:
+        if not self._has_said_compiling and self.record.state != State.WAITING:
             self._has_said_compiling = True
             self.notice(COMPILING)
 
     def show_stage(self, name: str, done: float) -> None:
-        self._record.stage = name
-        self.events.put(RunEvent(stage=Stage(name=name, done=done)))
+        self.record.stage = name
+        self._tell(RunEvent(stage=Stage(name=name, done=done)))
 
     def audit(self, event: str, **fields: object) -> None:
-        known = {key: getattr(self._record, key) for key in _AUDITED}
+        known = {key: getattr(self.record, key) for key in _AUDITED}
         audit(self._home, event, **known, **{key: value for key, value in fields.items() if value})
 
     def done(self, report: dict[str, Any]) -> None:
-        record = self._record
+        record = self.record
         record.state, record.stage, record.run_id = State.DONE, "", report["run_id"]
         record.seconds = report["seconds"]
         record.bytes_sent, record.bytes_received = report["bytes_sent"], report["bytes_received"]
-        self._end(RunEvent(report_json=json.dumps(report)), report["learned"] + report["peer_learned"])
+        self._end(RunEvent(report_json="{}"), report["learned"] + report["peer_learned"])
 
     def failed(self, state: State, error: MpcError) -> None:
-        record, event = self._record, failure_event(error)
+        record, event = self.record, failure_event(error)
         record.state = state
         record.exit_code = error.exit_code
         record.error = _FAILED_CHECK if isinstance(error, InputError) else event.failure.message
@@ -73,21 +89,25 @@ class Journal:
 
     def refused(self, error: MpcError) -> None:
         """A request that policy refuses leaves no record, and is not one of the day's runs."""
-        self._record.ended_at = now()
+        self.record.ended_at = now()
         self._metrics.refusals.inc()
         with suppress(OSError, MpcError):
-            self._store.remove(self._record.id)
+            self._store.remove(self.record.id)
             self.audit("request refused", reason=str(error))
 
     def _end(self, event: RunEvent, learned: list[str]) -> None:
-        record = self._record
+        record = self.record
         record.ended_at = now()
         self._metrics.count(record)
         with suppress(OSError):  # on a full disk, the client must still hear
             self.audit(f"job {record.state}", run_id=record.run_id, reason=record.error, learned=learned)
-        with suppress(MpcError):
-            self._store.save(record)
-        self.events.put(event)
+        self._store.save_when_possible(record)
+        self._tell(event)
+
+    def _tell(self, event: RunEvent) -> None:
+        with self._changed:
+            self._events.append(event)
+            self._changed.notify_all()
 
 
 def failure_event(error: MpcError) -> RunEvent:

@@ -7,6 +7,7 @@ from mpcnode.node.home.folder import Home
 from mpcnode.node.peers.partners import Partners
 from mpcnode.node.peers.rendezvous import Places, Rendezvous
 from mpcnode.node.records.metrics import Metrics
+from mpcnode.node.records.results import KeptResults
 from mpcnode.node.records.store import Store
 from mpcnode.node.uploads.inbox import Inbox
 
@@ -15,6 +16,7 @@ from mpcnode.node.uploads.inbox import Inbox
 class Services:
     home: Home
     store: Store
+    results: KeptResults
     metrics: Metrics
     changed: threading.Condition  # guards the states of tasks and pairings, and wakes whoever waits on one
     partners: Partners

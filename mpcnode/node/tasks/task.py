@@ -5,10 +5,12 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from mpcnode.disk import flush_to_disk
 from mpcnode.errors import MpcError, RefusedError
 from mpcnode.jobs.options import PartyName
 from mpcnode.jobs.registry import load_job
@@ -106,6 +108,8 @@ class Task:
                 self._pairing.kept()
             self._pairing.link.close(_FLUSH_SECONDS)
             self._pairing.forget()
+        with suppress(OSError):  # they have usually been fetched by now
+            flush_to_disk(self._services.results.folder(self.record.run_id))
         self._leave()
 
     def _run(self, approved: ApprovedJob, wait_seconds: float) -> dict[str, Any]:
@@ -156,10 +160,11 @@ class Task:
         self.check()
         if self._gathering:
             self._gathering.publish()
-        if self.record.kind == "offer":
-            self.workspace.keep(report["run_id"])
-        elif self.record.kind == "peer-dataset" and not _is_one_sided(approved):
+        if self.record.kind == "peer-dataset" and not _is_one_sided(approved):
             self._await_kept(pairing)
+        self.journal.name_results(report["run_id"])
+        services.results.add(self.workspace.out, report["run_id"], until_fetched=self.record.kind != "offer")
+        self.workspace.remove()
         return report
 
     def _compute(
@@ -287,7 +292,7 @@ class Task:
             with self._services.changed:
                 self._services.changed.wait_for(lambda: self._error or pairing.error, 3 * _GRACE_SECONDS)
             return self._error or pairing.error or error
-        return self._error or for_users(error, self.record.id)
+        return self._error or for_users(error, self.record.id, self._services.home.path)
 
     def _end(self, outcome: MpcError | dict[str, Any]) -> None:
         """Record the error or the report, and tell the client, once."""

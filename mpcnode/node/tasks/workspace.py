@@ -33,7 +33,6 @@ def copy_name(option: str, given: str) -> str:
 
 class Workspace:
     def __init__(self, home: Home, job_id: str) -> None:
-        self._home = home
         self._path = home.work_path / job_id
         self.inputs, self.scratch, self.out = (self._path / name for name in ("in", "scratch", "out"))
 
@@ -47,12 +46,6 @@ class Workspace:
         for folder in (self.inputs, self.scratch):
             shutil.rmtree(folder)
         return report
-
-    def keep(self, run_id: str) -> None:
-        """Move the results to where `mpc fetch` finds them."""
-        self._home.results_path.mkdir(mode=0o700, exist_ok=True)
-        self.out.rename(self._home.results_path / run_id)
-        self.remove()
 
     def remove(self) -> None:
         shutil.rmtree(self._path, ignore_errors=True)

@@ -1,12 +1,10 @@
 """report.html: one page from the fields of report.json, with no script and nothing to fetch."""
 
-import html
-import json
-import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from mpcnode.text import printable
+from mpcnode.report.charts import draw
+from mpcnode.report.markup import number, text
 
 _STYLE = """
 :root { --ink: #1c2430; --soft: #5b6676; --line: #dde2e9; --page: #f5f6f8; --card: #fff;
@@ -31,80 +29,155 @@ dl { display: grid; grid-template-columns: fit-content(40%) 1fr; gap: .3rem 1.2r
 svg { display: block; width: 100%; max-width: 36rem; font-size: 12px; fill: var(--ink) }
 .up { fill: var(--up) } .down { fill: var(--down) } .soft { fill: var(--soft) }
 .axis { stroke: var(--soft) } .marker { stroke: var(--down); stroke-width: 2; stroke-dasharray: 5 3 }
+.lead b { font-size: 1.9rem } .lead div { flex: 1 1 11rem }
+.figures + .cards, .cards + .cards { margin-top: .8rem } .card { min-width: 0 }
+.grid { stroke: var(--line) } .diagonal { stroke: var(--soft); stroke-dasharray: 4 4 }
+.error { stroke: var(--ink); stroke-width: 2 }
+polyline.up, polyline.down { fill: none; stroke: var(--up); stroke-width: 2.2; stroke-linejoin: round }
+polyline.down { stroke: var(--down) }
+.legend { display: flex; flex-wrap: wrap; gap: 0 1rem; margin: .5rem 0 0; font-size: .8rem }
+.legend i { display: inline-block; width: 1rem; margin-right: .4rem; vertical-align: middle;
+            border-top: 6px solid var(--up) }
+.legend i.down { border-top-color: var(--down) }
+.legend i.error { border-top: 2px solid var(--ink) } .legend i.marker { border-top: 2px dashed var(--down) }
+.legend i.diagonal { border-top: 1px dashed var(--soft) }
+.wide { overflow-x: auto } table { border-collapse: collapse; font-size: .9rem; overflow-wrap: normal }
+th, td { padding: .25rem .7rem; border-bottom: 1px solid var(--line); text-align: left }
+.figure { text-align: right; font-variant-numeric: tabular-nums }
 """
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+_COUNTS = {
+    "matches": "matches",
+    "matched_rows": "own rows with a match",
+    "rated_rows": "common ids rated",
+    "kept": "own rows kept",
+    "dropped": "own rows dropped",
+}
+_RATINGS = {"auc": "AUC", "baseline_auc": "AUC of {} alone", "lift": "lift in AUC over {} alone", "ks": "KS"}
 _ON_THE_PAGE = {
     *("job", "party", "peer", "name", "rows", "peer_rows", "seconds", "bytes_sent", "bytes_received"),
     *("rounds", "learned", "peer_learned", "notices", "charts", "stages", "options", "openings", "format"),
-    "rows_are_padded",
+    *("rows_are_padded", "rows_by_party", "tables", "figure_columns", "highest_iv", *_COUNTS, *_RATINGS),
+    *(f"{key}_interval" for key in _RATINGS),
 }
-_WIDTH = 460
-_BAR_PITCH = 22
-_LABEL_CHARS = 26
-_CHAR_WIDTH = 7
+_TABLE_ROWS = 200
+
+_Tile = tuple[str, str]  # a figure, and what it is
 
 
 def render_report(report: dict[str, Any]) -> str:
-    job, party, peer = report["job"], report["party"], report["peer"]
-    sizes = [(f"{report['rows']:,}", f"rows at {party}"), (f"{report['peer_rows']:,}", f"rows at {peer}")]
-    if report.get("rows_are_padded"):
-        sizes = [(f"{report['rows']:,}", "shared rows, counting any padding after the matches")]
-    figures = [
-        *sizes,
-        (f"{report.get('seconds', sum(report['stages'].values())):,.2f} s", "time"),
-        (_megabytes(report["bytes_sent"]), "sent"),
-        (_megabytes(report["bytes_received"]), "received"),
-        (f"{report['rounds']:,}", "rounds"),
-    ]
-    tiles = "".join(f"<div><b>{value}</b><span>{_text(label)}</span></div>" for value, label in figures)
-    stages, notices = report["stages"], report["notices"]
-    shown = [(f"To {party}", _list(report["learned"])), (f"To {peer}", _list(report["peer_learned"]))]
+    """A contributor's report has no peer, and no figures of the computation."""
+    job, party, peer = report["job"], report["party"], report.get("peer")
+    others = [name for name in report.get("rows_by_party", [peer]) if name not in (party, None)]
+    others += [name for name in report.get("computing_parties", ()) if name not in (party, *others)]
+    charts, stages, notices = report.get("charts", ()), report.get("stages"), report["notices"]
+    shown = [(f"To {party}", _list(report["learned"]))]
+    if report.get("peer_learned"):
+        shown.append((f"To {peer}", _list(report["peer_learned"])))
     details = {key: value for key, value in report.items() if key not in _ON_THE_PAGE}
+    run = [("Options", _facts(report["options"])), ("Record", _facts(details))]
+    if stages:
+        timings = {"kind": "bars", "labels": list(stages), "values": list(stages.values())}
+        run.append(("Seconds in each stage", draw(timings)))
     sections = {
-        "Notices": [("About the input and the result", _list(notices))] if notices else [],
-        "What was revealed": shown,
-        "Results": [(chart["title"], _chart(chart)) for chart in report.get("charts", ())],
-        "Stages": [("Seconds in each stage", _bars(list(stages), list(stages.values())))] if stages else [],
-        "The run": [("Options", _facts(report["options"])), ("Record", _facts(details))],
+        "Notices": _cards([("About the input and the result", _list(notices))] if notices else []),
+        "Results": "".join(_cards([(table["title"], _table(table))]) for table in report.get("tables", ()))
+        + _cards([(chart["title"], draw(chart, charts)) for chart in charts]),
+        "What was revealed": _cards(shown),
+        "The run": _tiles(_costs(report)) + _cards(run),
     }
-    title = _text(f"{job}: {report['name']}" if report.get("name") else job)
+    title = text(f"{job}: {report['name']}" if report.get("name") else job)
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f"<title>{title}</title><style>{_STYLE}</style></head>\n<body><main>"
-        f"<header><h1>{title}</h1><p>Report for {_text(party)}, of a run with {_text(peer)}. "
-        f"It holds only what {_text(party)} was shown.</p></header>\n"
-        f'<div class="figures">{tiles}</div>\n'
-        + "".join(_section(heading, cards) for heading, cards in sections.items() if cards)
+        f"<header><h1>{title}</h1><p>Report for {text(party)}, of a run with {text(', '.join(others))}. "
+        f"It holds only what {text(party)} was shown.</p></header>\n"
+        + _tiles(_headline(report), "lead")
+        + "".join(f"<section><h2>{name}</h2>{body}</section>\n" for name, body in sections.items() if body)
         + "</main></body></html>\n"
     )
 
 
-def _text(value: object) -> str:
-    return html.escape(printable(str(value)))
+def _headline(report: dict[str, Any]) -> list[_Tile]:
+    tiles = []
+    for key, label in _RATINGS.items():
+        if key in report:
+            interval = report.get(f"{key}_interval")
+            within = "; 95% interval {:.3f} to {:.3f}".format(*interval) if interval else ""
+            figure = f"{report[key]:+.3f}" if key == "lift" else f"{report[key]:.3f}"
+            tiles.append((figure, label.format(report["options"].get("baseline")) + within))
+    tiles += [(number(iv), f"IV of {name}") for name, iv in report.get("highest_iv", {}).items()]
+    for key, label in _COUNTS.items():
+        if isinstance(report.get(key), int) and (
+            key != "matched_rows" or report[key] != report.get("matches")
+        ):
+            about = "about " if key == "rated_rows" and report.get("noise") else ""
+            tiles.append((f"{about}{report[key]:,}", label))
+    return tiles or [(name, "written") for name in report.get("files", ())]
+
+
+def _costs(report: dict[str, Any]) -> list[_Tile]:
+    rows = report.get("rows_by_party") or {
+        report["party"]: report["rows"],
+        report.get("peer"): report.get("peer_rows"),
+    }
+    tiles = [(f"{count:,}", f"rows at {name}") for name, count in rows.items() if count is not None]
+    if report.get("rows_are_padded"):
+        tiles = [(f"{max(filter(None, rows.values()), default=0):,}", "shared rows, counting any padding")]
+    if seconds := report.get("seconds", sum(report.get("stages", {}).values())):
+        tiles.append((f"{seconds:,.2f} s", "time"))
+    tiles += [
+        (_megabytes(report[f"bytes_{way}"]), way) for way in ("sent", "received") if f"bytes_{way}" in report
+    ]
+    return tiles + ([(f"{report['rounds']:,}", "rounds")] if report.get("rounds") else [])
+
+
+def _tiles(tiles: list[_Tile], kind: str = "") -> str:
+    body = "".join(f"<div><b>{text(value)}</b><span>{text(label)}</span></div>" for value, label in tiles)
+    return f'<div class="figures {kind}">{body}</div>\n' if tiles else ""
+
+
+def _table(table: dict[str, Any]) -> str:
+    rows = table["rows"][:_TABLE_ROWS]
+    is_figures = [
+        any(isinstance(row[place], int | float) and not isinstance(row[place], bool) for row in rows)
+        for place in range(len(table["columns"]))
+    ]
+
+    def line(tag: str, cells: Sequence[Any]) -> str:
+        marked = zip(cells, is_figures, strict=True)
+        kinds = ((cell, "figure" if is_figure else "") for cell, is_figure in marked)
+        return (
+            "<tr>" + "".join(f'<{tag} class="{kind}">{text(_cell(c))}</{tag}>' for c, kind in kinds) + "</tr>"
+        )
+
+    body = line("th", table["columns"]) + "".join(line("td", row) for row in rows)
+    more = f"<p>The first {len(rows)} of {len(table['rows']):,} rows.</p>" * (len(rows) < len(table["rows"]))
+    return f'<div class="wide"><table>{body}</table></div>{more}'
+
+
+def _cell(value: Any) -> str:
+    return "" if value is None else f"{value:.15g}" if isinstance(value, float) else _spelled(value)
 
 
 def _megabytes(size: int) -> str:
     return f"{size / 1e6:,.1f} MB" if size >= 1e5 else f"{size / 1e3:,.1f} kB"
 
 
-def _number(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
-
-
-def _section(heading: str, cards: list[tuple[str, str]]) -> str:
-    body = "\n".join(f'<div class="card"><h3>{_text(title)}</h3>{markup}</div>' for title, markup in cards)
-    return f'<section><h2>{heading}</h2><div class="cards">{body}</div></section>\n'
+def _cards(cards: list[tuple[str, str]]) -> str:
+    body = "\n".join(f'<div class="card"><h3>{text(title)}</h3>{markup}</div>' for title, markup in cards)
+    return f'<div class="cards">{body}</div>' if cards else ""
 
 
 def _list(sentences: Iterable[str]) -> str:
-    return "<ul>" + "".join(f"<li>{_text(sentence)}</li>" for sentence in sentences) + "</ul>"
+    return "<ul>" + "".join(f"<li>{text(sentence)}</li>" for sentence in sentences) + "</ul>"
 
 
 def _facts(facts: dict[str, Any]) -> str:
     given = {key.replace("_", " "): value for key, value in facts.items() if value not in (None, [], {})}
-    rows = (f"<dt>{_text(key)}</dt><dd>{_text(_spelled(value))}</dd>" for key, value in given.items())
+    rows = (f"<dt>{text(key)}</dt><dd>{text(_spelled(value))}</dd>" for key, value in given.items())
     return f"<dl>{''.join(rows)}</dl>"
 
 
@@ -113,78 +186,6 @@ def _spelled(value: Any) -> str:
         return "yes" if value else "no"
     if isinstance(value, list):
         return ", ".join(map(_spelled, value))
-    return json.dumps(value, ensure_ascii=False) if isinstance(value, dict) else str(value)
-
-
-def _chart(chart: dict[str, Any]) -> str:
-    values = [value if value is not None and math.isfinite(value) else 0 for value in chart["values"]]
-    if not values:
-        return "<p>Nothing to show.</p>"
-    draw = _histogram if chart["kind"] == "histogram" else _bars
-    return draw(chart["labels"], values, chart.get("marker"))
-
-
-def _bars(labels: Sequence[object], values: Sequence[float], marker: float | None = None) -> str:
-    """One labelled bar a line, to the left of the axis if negative. The marker is a value."""
-    names = [printable(str(label)) for label in labels]
-    left = _CHAR_WIDTH * min(max(map(len, names)), _LABEL_CHARS) + 10
-    low, high = min(0, marker or 0, *values), max(0, marker or 0, *values)
-    scale = (_WIDTH - left - 66) / (high - low or 1)
-    zero, height = left - low * scale, _BAR_PITCH * len(values)
-    shapes = []
-    for line, (name, value) in enumerate(zip(names, values, strict=True)):
-        top = line * _BAR_PITCH
-        short = name if len(name) <= _LABEL_CHARS else name[: _LABEL_CHARS - 1] + "…"
-        bar = _box(zero + min(value, 0) * scale, top + 3, abs(value) * scale, _BAR_PITCH - 6, value)
-        shapes.append(
-            f"<g><title>{_text(name)}</title>{_label(left - 8, top + 15, short, 'end')}{bar}"
-            f"{_label(_WIDTH, top + 15, _number(value), 'end', 'soft')}</g>"
-        )
-    shapes.append(_line(zero, 0, zero, height, "axis"))
-    if marker is not None:
-        x = zero + marker * scale
-        shapes += [
-            _line(x, 0, x, height, "marker"),
-            _label(x, height + 14, _number(marker), "middle", "down"),
-        ]
-    return _svg(shapes, height + (0 if marker is None else 18))
-
-
-def _histogram(labels: Sequence[Any], counts: Sequence[float], marker: float | None) -> str:
-    """Labels are the lower edges of bins of equal width. The marker is a place on that scale."""
-    top, bottom, left = 22, 180, 52
-    pitch, most = (_WIDTH - left - 14) / len(counts), max(counts) or 1
-    shapes = [
-        _label(left - 8, top + 4, _number(most), "end", "soft"),
-        _label(left - 8, bottom, 0, "end", "soft"),
-    ]
-    for place, (label, count) in enumerate(zip(labels, counts, strict=True)):
-        x, height = left + place * pitch, (bottom - top) * count / most
-        bar = _box(x + pitch * 0.05, bottom - height, pitch * 0.9, height, count)
-        shapes.append(f"<g><title>{_text(label)}: {_number(count)}</title>{bar}</g>")
-        if place % math.ceil(len(counts) / 8) == 0:
-            shapes.append(_label(x, bottom + 16, label, "middle", "soft"))
-    shapes.append(_line(left, bottom, left + pitch * len(counts), bottom, "axis"))
-    if marker is not None:
-        first, last = float(labels[0]), float(labels[-1])
-        bins = (marker - first) * (len(counts) - 1) / (last - first) if last > first else 0
-        x = left + pitch * min(max(bins, 0), len(counts))
-        shapes += [_line(x, top - 6, x, bottom, "marker"), _label(x, 11, _number(marker), "middle", "down")]
-    return _svg(shapes, bottom + 22)
-
-
-def _svg(shapes: list[str], height: int) -> str:
-    return f'<svg viewBox="0 0 {_WIDTH} {height}">{"".join(shapes)}</svg>'
-
-
-def _box(x: float, y: float, width: float, height: float, value: float) -> str:
-    kind = "down" if value < 0 else "up"
-    return f'<rect class="{kind}" x="{x:.1f}" y="{y:.1f}" width="{width:.1f}" height="{height:.1f}" rx="2"/>'
-
-
-def _line(x1: float, y1: float, x2: float, y2: float, kind: str) -> str:
-    return f'<line class="{kind}" x1="{x1:.1f}" y1="{y1:.1f}" x2="{x2:.1f}" y2="{y2:.1f}"/>'
-
-
-def _label(x: float, y: float, text: object, anchor: str, kind: str = "") -> str:
-    return f'<text class="{kind}" x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}">{_text(text)}</text>'
+    if isinstance(value, dict):
+        return "; ".join(f"{key}: {_spelled(each)}" for key, each in value.items())
+    return str(value)

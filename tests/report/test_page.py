@@ -79,3 +79,46 @@ def test_a_histogram_marker_stands_on_the_scale_of_the_labels():
 def test_charts_of_nothing(kind, values):
     page = Page(charts=chart(kind, list(range(len(values))), values, marker=0))
     assert len(page.shapes("rect", "x")) == len(values)
+
+
+def test_the_page_leads_with_the_result():
+    fields = {"auc": 0.78, "lift": 0.02, "lift_interval": [0.001, 0.04], "options": {"baseline": "bank"}}
+    text = Page(**fields, charts=chart("bars", ["a bar"], [1])).text
+    expected = (
+        "0.780",
+        "+0.020",
+        "over bank alone; 95% interval 0.001 to 0.040",
+        "a bar",
+        "one thing",
+        "2.5 MB",
+    )
+    assert sorted(expected, key=text.index) == list(expected)
+
+
+def test_charts_of_a_group_share_a_scale_and_errors_are_drawn_on_it():
+    first, second = (chart("bars", ["x" * n], [n])[0] | {"group": "g", "legend": ["riskier"]} for n in (1, 4))
+    page = Page(charts=[first | {"errors": [0.5]}, second])
+    (start, short), (same, long) = page.shapes("rect", "x", "width")
+    assert [same, long] == pytest.approx([start, 4 * short], abs=0.3) and "riskier" in page.text
+    assert page.shapes("line", "x1", "x2")[0] == pytest.approx(
+        [start + short / 2, start + 1.5 * short], abs=0.2
+    )
+
+
+def test_tables_and_lines_are_shown_and_inert():
+    series = [{"name": EVIL, "x": [0, 1], "y": [0, 1]}]
+    page = Page(
+        tables=[{"title": EVIL, "columns": [EVIL, "sum"], "rows": [[EVIL, 1234567.25], [None, None]] * 150}],
+        charts=[{"title": "ROC", "kind": "lines", "axes": [EVIL] * 2, "series": series, "diagonal": EVIL}],
+    )
+    tags = [tag for tag, _ in page.tags]
+    assert "script" not in tags and tags.count("polyline") == 1 and tags.count("tr") == 201
+    assert "1234567.25" in page.text and "first 200 of 300" in page.text
+
+
+def test_a_contributors_page():
+    report = {key: REPORT[key] for key in ("job", "party", "options", "rows", "learned", "notices")}
+    page = render_report(
+        report | {"rows_by_party": {"shop": 5, "bank": 7}, "computing_parties": ["hub", "shop"]}
+    )
+    assert "of a run with shop, hub." in page

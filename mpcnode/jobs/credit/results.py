@@ -16,6 +16,7 @@ from mpcnode.shared.results import Results
 
 DIGITS = 3
 _MOST_CHARTS = 60
+_LEGEND = ["label 1 is more likely", "label 1 is less likely"]
 
 
 def common_findings(
@@ -70,5 +71,5 @@ def bucket_charts(file: BucketFile, table: pl.DataFrame, key: str, title: str) -
         feature = rows["feature"][0]
         names = names_of_buckets(file, feature)
         chart = bars(f"{title}: {feature}", list(names.values()), rows[key].gather(list(names)).to_list())
-        charts.append(chart | {"group": title})
+        charts.append(chart | {"group": title, "legend": _LEGEND[:: -1 if key == "points" else 1]})
     return charts

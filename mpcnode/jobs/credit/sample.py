@@ -3,12 +3,15 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from mpcnode.jobs.bucketize.sample import sample as bucketize_sample
+from mpcnode.jobs.made_up import uniform_draws
 from mpcnode.jobs.spec import Sample, Step
 from mpcnode.sharefile.format import read_shares
 
+_PEOPLE, _ROWS = 12_000, 11_000
 _SHARES = {"input": "buckets.shares"}
 _BUCKETIZE = Step("psi-bucketize", {"id": "id", "label": "bad", "buckets": 4, "reveal_edges": True})
 _TRAINING = Step("train-scorecard", {"holdout": "30%"}, _SHARES)
@@ -39,8 +42,27 @@ def trees_sample() -> Sample:
 
 
 def evaluate_sample() -> Sample:
-    options, steps = {"id": "id", "label": "bad"}, (_BUCKETIZE, _TRAINING)
-    return Sample(bucketize_sample().tables, options, _explain_rating, steps, {"model": "model.json"})
+    options = {"id": "id", "label": "bad"}
+    bucketize = Step("psi-bucketize", _BUCKETIZE.options | {"features": "income,late_payments"})
+    return Sample(_two_years(), options, _explain_rating, (bucketize, _TRAINING), {"model": "model.json"})
+
+
+def _two_years() -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Enough customers to tell whether the shop's columns help, of whom a quarter came a year later."""
+    debt, thrift, pay, spend, luck, year = uniform_draws()(6, _PEOPLE)
+    people = pl.DataFrame(
+        {
+            "id": [f"C{number:05}" for number in range(_PEOPLE)],
+            "income": np.round(20_000 + 50_000 * pay + 30_000 * (1 - debt), -2),
+            "late_payments": (5 * debt**4).astype(int),
+            "bad": (luck < 1 / (1 + np.exp(1 - 3.5 * debt + 4.5 * thrift))).astype(int),
+            "year": np.where(year < 0.75, 2024, 2025),
+            "basket": np.round(15 + 40 * spend + 100 * thrift, 2),
+            "channel": np.array(["web", "web", "store", "app"])[(4 * pay).astype(int)],
+        }
+    )
+    bank = people.head(_ROWS).select("id", "income", "late_payments", "bad", "year")
+    return bank, people.tail(_ROWS).select("id", "basket", "channel")
 
 
 def _explain_trees(out: Path) -> list[str]:

@@ -33,17 +33,19 @@ from mpcnode.protocols.buckets import Tally
 from mpcnode.shared.label_counts import Addends, SharedRows
 
 _LEAF_ROWS = 2**15 - 1
-_TREES_A_SAMPLE = 4
+_TREES_A_SAMPLE = 2
+_STRIDE = 2 * SAMPLE_ROWS  # from one window to the next
 _FRACTION = 12  # of gradients and Hessians
 _SUM_WIDTH = _FRACTION + _LEAF_ROWS.bit_length() + 2
 _RATE_FRACTION = 12
 # What holds small nodes back: rows added to each side of a split, and Hessian added to a leaf.
-_SPLIT_RIDGE, _LEAF_RIDGE = 32, 4
-_SHORTEST_PERIOD = 64
+_SPLIT_RIDGE, _LEAF_RIDGE = 128, 4
+_SHORTEST_PERIOD = 256
 
 
 def boost(party: Party, rows: SharedRows, missing: int, options: TreesOptions) -> Forest:
     rows, is_copied = fill(party, rows)
+    rows = rows[: rows_used(options.trees)]
     base, router = _base_log_odds(party, rows), Router(party, rows.buckets, rows.size, missing)
     scores = to_ints(party, base, score_width(options.trees), signed=True) * np.ones(len(rows), np.uint64)
     sampled, leaf_ridge = (
@@ -72,7 +74,9 @@ def boost(party: Party, rows: SharedRows, missing: int, options: TreesOptions) -
 
         tally = Tally(party, leaves[None, window], 2**options.depth, _SUM_WIDTH)
         slope = tally.sums(to_ints(party, gradients, _SUM_WIDTH, signed=True))
-        curvature = tally.sums(to_ints(party, hessians, _SUM_WIDTH)) + leaf_ridge * 2**_FRACTION
+        curvature = (
+            tally.sums(to_ints(party, hessians, _SUM_WIDTH)) + leaf_ridge.narrow(_SUM_WIDTH) * 2**_FRACTION
+        )
         values = evaluate(party, _newton_step, addends(party, slope), addends(party, curvature), options.rate)
         features, thresholds = zip(*splits, strict=True)
         trees.append(Tree(Bits.concatenate(features), Bits.concatenate(thresholds), values))
@@ -81,17 +85,24 @@ def boost(party: Party, rows: SharedRows, missing: int, options: TreesOptions) -
     return Forest(base, trees)
 
 
+def rows_used(trees: int) -> int:
+    """The windows of so many trees reach no further, so the rest of a longer table need not be scored."""
+    return (trees - 1) // _TREES_A_SAMPLE * _STRIDE + _LEAF_ROWS
+
+
 def boosting_bytes(rows: int, features: int, size: int, depth: int) -> float:
     """Of one tree, besides `tree_bytes`."""
     leaves = 1 << depth
-    sample = min(rows, SAMPLE_ROWS) * features * (size / _TREES_A_SAMPLE + leaves * 4.3)
-    gains = [(2 << level) * features * (size - 1) * 560 for level in range(depth)]  # ANDs; few are garbled
-    choosing = sum(ands * (32 if ands < 170_000 else 1.1) for ands in gains)
+    sample = (
+        min(rows, SAMPLE_ROWS) * features * (size * (rows > SAMPLE_ROWS) / _TREES_A_SAMPLE + leaves * 4.3)
+    )
+    gains = [(2 << level) * features * (size - 1) * 300 for level in range(depth)]  # ANDs; few are garbled
+    choosing = sum(ands * (32 if ands < 100_000 else 1.1) for ands in gains)
     return sample + choosing + min(rows, _LEAF_ROWS) * (215 + leaves) + 3e5
 
 
 def fill(party: Party, rows: SharedRows) -> tuple[SharedRows, Ints]:
-    """Repeat the top of the table over its padding, with the shortest period 64·2^j that holds all members.
+    """Repeat the top of the table over its padding, with the shortest period 256·2^j that holds all members.
 
     Then mix the rows, in a public order. Also returns, for each j, whether such a period would do.
     """
@@ -109,7 +120,7 @@ def fill(party: Party, rows: SharedRows) -> tuple[SharedRows, Ints]:
     stride = next(s for s in range(len(cells) * 618 // 1000, len(cells)) if math.gcd(s, 2 * len(cells)) == 1)
     mixed = cells[np.arange(len(cells)) * stride % len(cells)].T.copy()
     member, label = mixed[:2].astype(np.uint8) & 1
-    return replace(rows, member=member, label=label, buckets=mixed[2:]), widen(party, is_copied, _SUM_WIDTH)
+    return replace(rows, member=member, label=label, buckets=mixed[2:]), widen(party, is_copied, 64)
 
 
 def _copies(is_copied: Ints, window: int) -> Ints:
@@ -118,10 +129,10 @@ def _copies(is_copied: Ints, window: int) -> Ints:
 
 
 def _window(rows: int, tree: int) -> Array:
-    """The sample, which a few trees share, and then other rows in turn."""
-    order = np.roll(np.arange(rows), -(tree // _TREES_A_SAMPLE) * SAMPLE_ROWS * (rows > SAMPLE_ROWS))
-    further = _LEAF_ROWS - SAMPLE_ROWS
-    return np.concatenate([order[:SAMPLE_ROWS], np.roll(order[SAMPLE_ROWS:], -tree * further)[:further]])
+    """Its first rows are the sample."""
+    return (
+        np.arange(min(rows, _LEAF_ROWS)) + tree // _TREES_A_SAMPLE * _STRIDE * (rows > SAMPLE_ROWS)
+    ) % rows
 
 
 def _base_log_odds(party: Party, rows: SharedRows) -> Bits:

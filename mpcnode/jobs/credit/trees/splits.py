@@ -3,16 +3,17 @@
 A split's gain is the sum, over the nodes that it makes, of (summed gradients)² / (rows + ridge). Rows stand
 in for Hessians, so that one word holds both sums. A left child's sums are its parent's less its sibling's.
 
-Reveals: the shape. Cost: a sum by bucket for each right child; a division and a product for each node,
+Reveals: the shape. Cost: a sum by bucket for each right child; two logarithms and a power for each node,
 feature and threshold.
 """
+
+import math
 
 import numpy as np
 
 from mpcnode.arrays import Flags
-from mpcnode.compute.circuits import add, add_many, evaluate, maximum, multiply
-from mpcnode.compute.convert import addends, mask_ints, to_bits, to_ints, widen
-from mpcnode.compute.fixed import divide, saturate
+from mpcnode.compute.circuits import add, add_many, any_of, evaluate, look_up, maximum, mux, subtract
+from mpcnode.compute.convert import addends, mask_ints, to_ints, widen
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits, Ints
 from mpcnode.jobs.credit.figures import reduce_runs
@@ -20,13 +21,15 @@ from mpcnode.jobs.credit.trees.forest import index_width
 from mpcnode.protocols.buckets import Tally
 from mpcnode.shared.label_counts import Addends, SharedRows
 
-_COUNT_WIDTH = 13
-SAMPLE_ROWS = 2**_COUNT_WIDTH - 1
+SAMPLE_ROWS = 2**13 - 1
 GRADIENT_FRACTION = 7
-_SUM_WIDTH = _COUNT_WIDTH + GRADIENT_FRACTION + 1
+_COUNT_WIDTH = SAMPLE_ROWS.bit_length() + 1  # with room for the ridge
+_SUM_WIDTH = SAMPLE_ROWS.bit_length() + GRADIENT_FRACTION + 1
 _WORD = _COUNT_WIDTH + _SUM_WIDTH
-_COARSE_FRACTION, _COARSE_WIDTH = 3, 15  # of a sum, in a gain
-_MEAN_FRACTION = 11
+_SUM_FRACTION = 3  # in a gain
+_PLACES = 5  # of a logarithm: a gain is then right to about 3%, far within its sampling error
+_LOGARITHMS = [round(math.log2(1 + step / 2**_PLACES) * 2**_PLACES) for step in range(2**_PLACES)]
+_POWERS = [round(2 ** (_PLACES + step / 2**_PLACES)) for step in range(2**_PLACES)]
 _TALLY_ENTRIES = 4_000_000
 
 
@@ -45,7 +48,7 @@ class Sample:
             Bits.public(party, features, index_width(len(rows.buckets))),
             Bits.public(party, thresholds, index_width(rows.size)),
         ]
-        self._ridge = to_bits(party, ridge.narrow(_COUNT_WIDTH)).tile(len(features))
+        self._ridge = ridge.narrow(_WORD)
 
     def start(self, gradients: Bits) -> None:
         party = self._party
@@ -65,9 +68,9 @@ class Sample:
         left = upto[:, :, :-1]
         if level % 2:
             left += self._sums[:, :, self._missing, None] * (np.arange(self._size - 1) < self._missing)
-        children = Ints.concatenate([left, upto[:, :, -1:] - left])
+        children = Ints.concatenate([left, upto[:, :, -1:] - left]) + self._ridge
         words = tuple(addends(party, children[child]) for child in range(len(children)))
-        gains = evaluate(party, _gain, words, self._ridge)
+        gains = evaluate(party, _gain, words)
         features, thresholds = self._splits
         best = reduce_runs(party, maximum, Bits.join([features, thresholds, gains]), gains.count)
         return best[: features.width], best[features.width : features.width + thresholds.width]
@@ -80,15 +83,30 @@ class Sample:
         )
 
 
-def _gain(words: tuple[Addends, ...], ridge: Bits) -> Bits:
+def _gain(words: tuple[Addends, ...]) -> Bits:
     terms = []
     for word in words:
         total = add(*word)
-        rows = add(total[:_COUNT_WIDTH], ridge, _COUNT_WIDTH + 2)
-        coarse = saturate(total[_COUNT_WIDTH + GRADIENT_FRACTION - _COARSE_FRACTION :], _COARSE_WIDTH)
-        size = (coarse ^ coarse[-1])[:-1]
-        mean = divide(size.resize(_COARSE_WIDTH), rows, _MEAN_FRACTION - _COARSE_FRACTION, _COARSE_FRACTION)[
-            :-1
-        ]
-        terms.append(multiply(size, mean)[4:])
+        size = (total[_COUNT_WIDTH + GRADIENT_FRACTION - _SUM_FRACTION :] ^ total[-1])[:-1]
+        squared = Bits.join([size.constant(0, 1), _log2(size)])
+        exponent = subtract(squared, _log2(total[:_COUNT_WIDTH]), squared.width + 1)
+        terms.append(_exp2(add(exponent, 4 << _PLACES)))
     return add_many(terms, terms[0].width + index_width(len(terms)))
+
+
+def _log2(x: Bits) -> Bits:
+    """Of up to 16 wires, with _PLACES places."""
+    x, whole = x.resize(16), list[Bits]()
+    for shift in 8, 4, 2, 1:
+        is_high = any_of(x[-shift:])
+        x = mux(is_high, x, x << shift)
+        whole.insert(0, is_high)
+    return Bits.join([look_up(x[-1 - _PLACES : -1], _LOGARITHMS, _PLACES), *whole])
+
+
+def _exp2(exponent: Bits) -> Bits:
+    """A whole number; 0 for a negative exponent. A term is below its node's rows, so below 2^24 here."""
+    x = (look_up(exponent[:_PLACES], _POWERS, _PLACES + 1) & ~exponent[-1]).resize(_PLACES + 24)
+    for level, wire in enumerate(exponent[_PLACES:-1]):
+        x = mux(wire, x << (1 << level), x)
+    return x[_PLACES:]

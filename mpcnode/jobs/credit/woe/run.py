@@ -47,7 +47,7 @@ def rate_features(run: Run[WoeOptions], file: BucketFile | None) -> None:
 
 
 def write(outcome: Outcome[WoeOptions], file: BucketFile) -> dict[str, Any]:
-    results, charts, notices = outcome.results, [], []
+    results, charts, notices, findings = outcome.results, [], [], {}
     if results.has("iv"):
         values = decimals(results, "iv", _IV_DIGITS)
         errors = standard_errors(results.values("iv_error")) if results.has("iv_error") else values * 0
@@ -58,12 +58,13 @@ def write(outcome: Outcome[WoeOptions], file: BucketFile) -> dict[str, Any]:
         chart = bars("Information value", ranking["feature"].to_list(), ranking["iv"].to_list())
         charts.append(chart | ({} if outcome.options.exact else {"errors": ranking["iv_error"].to_list()}))
         notices = _noise_notices(ranking)
+        findings["highest_iv"] = dict(ranking.head(3).select("feature", "iv").rows())
     if results.has("woe"):
         table = own_table(file, decimals(results, "woe"), "woe")
         write_csv(table, outcome.out / "woe.csv")
         charts += bucket_charts(file, table, "woe", "Weight of evidence")
     sensitivities = {_FIGURE: math.sqrt(len(file.features))}
-    return common_findings(outcome, file, sensitivities, notices) | {"charts": charts}
+    return common_findings(outcome, file, sensitivities, notices) | findings | {"charts": charts}
 
 
 def _noise_notices(ranking: pl.DataFrame) -> list[str]:

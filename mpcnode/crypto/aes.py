@@ -33,11 +33,16 @@ class Aes:
 
 
 class Prg:
-    """AES-CTR, keyed from the operating system unless a seed is given. One object serves one thread."""
+    """AES-CTR, keyed from the operating system unless a seed is given. One object serves one thread.
+
+    A secret seed has 32 bytes, of which the last 16 are the first counter. If all secret streams started
+    at 0, one AES call would test a guess against every one of them.
+    """
 
     def __init__(self, seed: bytes | None = None) -> None:
-        key = os.urandom(16) if seed is None else seed
-        self._update_into = Cipher(algorithms.AES128(key), modes.CTR(bytes(16))).encryptor().update_into
+        seed = os.urandom(32) if seed is None else seed
+        mode = modes.CTR(seed[16:] or bytes(16))
+        self._update_into = Cipher(algorithms.AES128(seed[:16]), mode).encryptor().update_into
 
     def fill(self, out: Array) -> None:
         memory = as_bytes(out)

@@ -4,24 +4,28 @@ It is definition 2 of Zahur, Rosulek and Evans 2015, with the σ of Guo, Katz, W
 doubling. The tweak is safe only on blocks that nobody chose: σx ^ i must not meet σx' ^ i'. COTs and tree
 leaves are such blocks. The tweakable hash of Guo et al., which is safe on any, takes two AES calls.
 
-Every call takes a fresh AES key from a public stream, and numbers its blocks as tweaks. So no pair of
-key and tweak is used twice. One AES call tests a guess at Δ for each block that its key has served (Guo,
-Katz, Wang, Weng, Yu 2020). A key serves at most 2^15, so that search takes about 2^112 calls or more.
+One AES call tests a guess at Δ for each hidden block that its key has served (Guo, Katz, Wang, Weng, Yu
+2020). So keys come from a public stream, and each serves at most `BLOCKS_A_KEY`. That search then takes
+about 2^120 calls.
 """
-
-from itertools import product
 
 import numpy as np
 
 from mpcnode.arrays import Array, Blocks, Rows
-from mpcnode.crypto.aes import Aes, Prg
+from mpcnode.crypto.aes import Prg
+from mpcnode.crypto.aes_rounds import LANE_WORDS, LANES, empty_round_keys, encrypt, expand_keys
 from mpcnode.crypto.kernel import kernel
-from mpcnode.crypto.simd import aligned_blocks, load, sigma, splat_block, store
+from mpcnode.crypto.parameters import BLOCKS_A_KEY
+from mpcnode.crypto.simd import aligned_blocks, counting, load, low_bytes, sigma, splat_block, store
 
-_SCRATCH_BLOCKS = 1 << 13
-_SCRATCH_BYTES = 16 * _SCRATCH_BLOCKS
-_STEPS_A_KEY = 4
+_GROUP = LANES * BLOCKS_A_KEY  # the blocks under one vector of keys
 _NO_OFFSET = np.zeros(2, np.uint64)
+_NO_PADS = np.zeros((0, 0), np.uint8)
+
+
+def fresh_keys(stream: Prg, blocks: int) -> Blocks:
+    """Vectors of keys for this many hidden blocks."""
+    return stream.blocks(LANES * -(-blocks // _GROUP))
 
 
 def empty_pads(count: int, size: int) -> Rows:
@@ -34,39 +38,20 @@ class PadHash:
 
     def __init__(self, keys: Prg) -> None:
         self._keys = keys
-        self._inputs = aligned_blocks(_SCRATCH_BLOCKS)
-        self._encrypted = aligned_blocks(_SCRATCH_BLOCKS + 1)
+        self._scratch = aligned_blocks(2 * _GROUP).reshape(2, _GROUP, 2)
+        self._round_keys = empty_round_keys()
 
     def hash_into(
-        self,
-        blocks: Blocks,
-        start: int,
-        pads: Rows,
-        delta: Blocks = _NO_OFFSET,
-        offset_pads: Rows | None = None,
+        self, blocks: Blocks, start: int, pads: Rows, delta: Blocks = _NO_OFFSET, offset_pads: Rows = _NO_PADS
     ) -> None:
         """Fill rows from `start` on: `pads` from `blocks`, and any `offset_pads` from `blocks ^ delta`.
 
         The arrays come from `empty_pads` and are filled in rising order.
         """
-        size = pads.shape[1]
-        if start + len(blocks) > len(pads):
+        if start + len(blocks) > len(pads) or offset_pads.shape not in (pads.shape, _NO_PADS.shape):
             raise ValueError("the pads do not fit")
-        blocks_a_pad = -(-size // 16)
-        # A step fills whole pads, or a part of one that is wider than the scratch space.
-        step = max(1, _SCRATCH_BLOCKS // max(blocks_a_pad, 1))
-        steps = product(range(0, len(blocks), step), range(0, size, _SCRATCH_BYTES))
-        for number, (first, byte) in enumerate(steps):
-            piece, width = blocks[first : first + step], min(size - byte, _SCRATCH_BYTES)
-            spread = -(-width // 16)
-            inputs = self._inputs[: len(piece) * spread]
-            if number % _STEPS_A_KEY == 0:
-                aes = Aes(self._keys.key())
-            for offset, out in ((_NO_OFFSET, pads), (delta, offset_pads)):
-                if out is not None:
-                    _tweak(piece, offset, spread, first * blocks_a_pad + byte // 16, inputs)
-                    aes.encrypt_into(inputs, self._encrypted)
-                    _finish(inputs, self._encrypted, len(piece), width, out, (start + first) * size + byte)
+        keys = fresh_keys(self._keys, len(blocks) * -(-pads.shape[1] // 16))
+        _hash_pads(blocks, keys, delta, pads[start:], offset_pads[start:], self._round_keys, *self._scratch)
 
     def hash(self, blocks: Blocks, size: int = 16) -> Rows:
         """A pad of `size` bytes for each block."""
@@ -76,27 +61,63 @@ class PadHash:
 
 
 @kernel
-def _tweak(blocks: Blocks, offset: Array, spread: int, first_tweak: int, inputs: Blocks) -> None:
-    shift = load(offset, 0, 2)
-    if spread == 1:
-        for row in range(len(blocks)):
-            tweak = splat_block(first_tweak + row, 0, 2)
-            store(inputs, 2 * row, sigma(load(blocks, 2 * row, 2) ^ shift) ^ tweak)
-        return
-    for row in range(len(blocks)):
-        block = sigma(load(blocks, 2 * row, 2) ^ shift)
-        for place in range(row * spread, (row + 1) * spread):
-            store(inputs, 2 * place, block ^ splat_block(first_tweak + place, 0, 2))
+def _hash_pads(
+    blocks: Blocks,
+    keys: Blocks,
+    delta: Array,
+    pads: Rows,
+    offset_pads: Rows,
+    round_keys: Array,
+    inputs: Blocks,
+    hashed: Blocks,
+) -> None:
+    size = pads.shape[1]
+    spread = (size + 15) // 16
+    for group in range(len(keys) // LANES):
+        expand_keys(load(keys, group * LANE_WORDS, LANE_WORDS), round_keys)
+        first = group * _GROUP
+        count = min(_GROUP, len(blocks) * spread - first)
+        is_direct = count == _GROUP and spread == 1
+        if not is_direct:
+            _lay_out(blocks, first, count, spread, inputs)
+        source, at = (blocks, 2 * first) if is_direct else (inputs, 0)
+        for side in range(2 if len(offset_pads) else 1):
+            out = offset_pads if side else pads
+            offset = splat_block(delta[0] * np.uint64(side), delta[1] * np.uint64(side), 32)
+            for place in range(0, count, 16):
+                tweaked = sigma(load(source, at + 2 * place, 32) ^ offset) ^ counting(place, 32)
+                result = encrypt(tweaked, round_keys) ^ tweaked
+                if is_direct and size == 1:
+                    store(out, first + place, low_bytes(result, 1))
+                elif is_direct and size == 4:
+                    store(out, 4 * (first + place), low_bytes(result, 4))
+                else:
+                    store(hashed, 2 * place, result)
+            if not (is_direct and size in (1, 4)):
+                _write_out(hashed, first, count, spread, out)
 
 
 @kernel
-def _finish(inputs: Blocks, encrypted: Blocks, count: int, width: int, pads: Rows, first_byte: int) -> None:
-    if width <= 16:
-        for row in range(count):
-            store(pads, first_byte + row * width, load(inputs, 2 * row, 2) ^ load(encrypted, 2 * row, 2))
+def _lay_out(blocks: Blocks, first: int, count: int, spread: int, inputs: Blocks) -> None:
+    """A pad of several blocks hashes its one input under as many tweaks."""
+    row, part = divmod(first, spread)
+    for place in range(count):
+        store(inputs, 2 * place, load(blocks, 2 * row, 2))
+        part += 1
+        if part == spread:
+            row, part = row + 1, 0
+
+
+@kernel
+def _write_out(hashed: Blocks, first: int, count: int, spread: int, pads: Rows) -> None:
+    size = pads.shape[1]
+    if spread == 1:
+        for place in range(count):
+            store(pads, (first + place) * size, load(hashed, 2 * place, 2))
         return
-    at = 0
-    for row in range(count):
-        for block in range((width + 15) // 16):
-            store(pads, first_byte + row * width + 16 * block, load(inputs, at, 2) ^ load(encrypted, at, 2))
-            at += 2
+    row, part = divmod(first, spread)
+    for place in range(count):
+        store(pads, row * size + 16 * part, load(hashed, 2 * place, 2))
+        part += 1
+        if part == spread:
+            row, part = row + 1, 0

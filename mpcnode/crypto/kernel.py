@@ -18,7 +18,7 @@ from numba.core.caching import FunctionCache
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-_SHARED_FILES = ("kernel.py", "parameters.py", "prefetch.py", "simd.py")
+_SHARED_FILES = ("aes_rounds.py", "kernel.py", "parameters.py", "prefetch.py", "simd.py")
 
 
 def kernel(function: _Function) -> _Function:

@@ -9,15 +9,19 @@ secret and noise, can share one public matrix: their secrets interleave, and one
 An attack on them together is one on a single instance, with a quarter of the advantage.
 """
 
+from typing import Any
+
 import numpy as np
 
 from mpcnode.arrays import Array, Blocks
 from mpcnode.crypto.aes import Prg
 from mpcnode.crypto.kernel import kernel
 from mpcnode.crypto.parameters import LPN_READS, LPN_SETS
+from mpcnode.crypto.prefetch import prefetch
 from mpcnode.crypto.simd import load, splat_block, store, word_at
 
 WIDE = 4
+_ROWS_AHEAD = 6
 _READ_BITS = max(lpn.secret for lpn in LPN_SETS).bit_length() - 1
 _ROW_BYTES = -(-LPN_READS * _READ_BITS // 8)
 _ALL_ONES = np.uint64(2**64 - 1)
@@ -40,15 +44,21 @@ class LpnCode:
 
 
 @kernel
+def _place(reads: Array, row: int, read: int, mask: np.uint64) -> Any:
+    bit = read * _READ_BITS
+    return word_at(load(reads, row * _ROW_BYTES + (bit >> 3), 1), 0) >> np.uint64(bit & 7) & mask
+
+
+@kernel
 def _encode(noise: Blocks, secret: Blocks, reads: Array, words: int) -> None:
     mask = np.uint64(secret.size // words - 1)  # the secret's length is a power of two
     keep = splat_block(_NOT_LOWEST, _ALL_ONES, words)
-    for row in range(len(reads) // _ROW_BYTES):
+    rows = len(reads) // _ROW_BYTES
+    for row in range(rows):
         total = load(noise, row * words, words) & keep
         for read in range(LPN_READS):
-            bit = read * _READ_BITS
-            place = word_at(load(reads, row * _ROW_BYTES + (bit >> 3), 1), 0) >> np.uint64(bit & 7) & mask
-            total ^= load(secret, place * np.uint64(words), words)
+            prefetch(secret, _place(reads, min(row + _ROWS_AHEAD, rows - 1), read, mask) * np.uint64(words))
+            total ^= load(secret, _place(reads, row, read, mask) * np.uint64(words), words)
         store(noise, row * words, total)
 
 

@@ -5,6 +5,8 @@ from typing import NamedTuple
 COMPUTATIONAL_BITS = 128
 STATISTICAL_BITS = 40
 
+BLOCKS_A_KEY = 128  # hidden blocks that one AES key hashes: each of them speeds up a search for Δ
+
 LPN_READS = 10
 
 

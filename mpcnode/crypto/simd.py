@@ -39,13 +39,21 @@ def aligned_blocks(count: int) -> Blocks:
     return memory[start : start + 2 * count].reshape(count, 2)
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any, vector: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    return builder.bitcast(builder.gep(data, [arguments[1]]), vector.as_pointer())
+def address_of(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, vector: Any) -> Any:
+    data = context.make_array(array_type)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
 
 
-def _shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
+def shuffled(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
     return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INDEX, len(picks)), picks))
+
+
+def concatenated(builder: Any, vectors: list[Any]) -> Any:
+    """Their number is a power of two."""
+    while len(vectors) > 1:
+        both = list(range(2 * vectors[0].type.count))
+        vectors = [shuffled(builder, vectors[at], vectors[at + 1], both) for at in range(0, len(vectors), 2)]
+    return vectors[0]
 
 
 def _is_contiguous(array: Any) -> bool:
@@ -60,7 +68,9 @@ def load(_: Any, array: Any, offset: Any, words: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = ir.VectorType(_WORD, words.literal_value)
-        return builder.load(_address(context, builder, signature, arguments, vector), typ=vector, align=1)
+        return builder.load(
+            address_of(context, builder, array, arguments[0], arguments[1], vector), typ=vector, align=1
+        )
 
     return Vector(words.literal_value)(array, types.intp, words), build
 
@@ -71,7 +81,7 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
         return None
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, signature, arguments, arguments[2].type)
+        address = address_of(context, builder, array, arguments[0], arguments[1], arguments[2].type)
         builder.store(arguments[2], address, align=1)
 
     return types.void(array, types.intp, vector), build
@@ -85,7 +95,7 @@ def splat(_: Any, word: Any, words: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         single = builder.insert_element(ir.VectorType(_WORD, 1)(ir.Undefined), arguments[0], _INDEX(0))
-        return _shuffle(builder, single, single, [0] * words.literal_value)
+        return shuffled(builder, single, single, [0] * words.literal_value)
 
     return Vector(words.literal_value)(types.uint64, words), build
 
@@ -100,7 +110,7 @@ def splat_block(_: Any, low: Any, high: Any, words: Any) -> Any:
         block = ir.VectorType(_WORD, 2)(ir.Undefined)
         for place in range(2):
             block = builder.insert_element(block, arguments[place], _INDEX(place))
-        return _shuffle(builder, block, block, [0, 1] * (words.literal_value // 2))
+        return shuffled(builder, block, block, [0, 1] * (words.literal_value // 2))
 
     return Vector(words.literal_value)(types.uint64, types.uint64, words), build
 
@@ -119,11 +129,42 @@ def sigma(_: Any, vector: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         blocks = arguments[0]
-        swapped = _shuffle(builder, blocks, blocks, [place ^ 1 for place in range(vector.words)])
+        swapped = shuffled(builder, blocks, blocks, [place ^ 1 for place in range(vector.words)])
         highs = ir.Constant(blocks.type, [0, -1] * (vector.words // 2))
         return builder.xor(swapped, builder.and_(blocks, highs))
 
     return vector(vector), build
+
+
+@intrinsic(prefer_literal=True)
+def counting(_: Any, first: Any, words: Any) -> Any:
+    """The blocks `first`, `first + 1`, and so on."""
+    if not isinstance(words, types.IntegerLiteral):
+        return None
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        block = builder.insert_element(ir.VectorType(_WORD, 2)(None), arguments[0], _INDEX(0))
+        firsts = shuffled(builder, block, block, [0, 1] * (words.literal_value // 2))
+        return builder.add(
+            firsts, firsts.type([place // 2 * (1 - place % 2) for place in range(firsts.type.count)])
+        )
+
+    return Vector(words.literal_value)(types.intp, words), build
+
+
+@intrinsic(prefer_literal=True)
+def low_bytes(_: Any, vector: Any, size: Any) -> Any:
+    """The first `size` (a literal) bytes of each block, side by side."""
+    if not isinstance(size, types.IntegerLiteral):
+        return None
+    result = Vector(vector.words * size.literal_value // 16)
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lows = shuffled(builder, arguments[0], arguments[0], list(range(0, vector.words, 2)))
+        narrow = builder.trunc(lows, ir.VectorType(ir.IntType(8 * size.literal_value), vector.words // 2))
+        return builder.bitcast(narrow, ir.VectorType(_WORD, result.words))
+
+    return result(vector, size), build
 
 
 @infer_global(operator.xor)

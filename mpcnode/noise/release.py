@@ -54,6 +54,6 @@ class Noise:
         if figure in self.sigmas:
             raise MpcError(f"The job drew the noise of {figure!r} twice. This is a bug.")
         self.sigmas[figure] = sigma
-        prg = Prg(derive_key(self._key, figure, sigma, values.shape)[:16])
+        prg = Prg(derive_key(self._key, figure, sigma, values.shape))
         samples = sample(party, prg, sigma, values.values.size)
         return values + to_ints(party, samples, values.bits, signed=True).reshape(*values.shape)

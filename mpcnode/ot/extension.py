@@ -7,6 +7,8 @@ the receiver's block is its choice. That column is never sent, and Δ has 127 se
 Reveals: the count. Cost: 16 bytes a COT; one message.
 """
 
+import hashlib
+
 import numpy as np
 
 from mpcnode.arrays import Array, Blocks, Flags, Rows
@@ -33,7 +35,7 @@ def extend_as_receiver(channel: Channel, zero_keys: Rows, one_keys: Rows, count:
 def _stretch(keys: Rows, count: int) -> Array:
     columns = np.empty((COMPUTATIONAL_BITS, -(-count // 64)), np.uint64)
     for key, column in zip(keys, columns, strict=True):
-        Prg(key.tobytes()).fill(column)
+        Prg(hashlib.sha256(key.tobytes()).digest()).fill(column)
     return columns
 
 

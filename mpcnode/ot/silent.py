@@ -19,9 +19,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mpcnode.arrays import Blocks
-from mpcnode.crypto.aes import Aes, Prg
+from mpcnode.crypto.aes import Prg
 from mpcnode.crypto.crhash import PadHash
-from mpcnode.crypto.ggm import Forest
+from mpcnode.crypto.ggm import Trees
 from mpcnode.crypto.lpn import WIDE, LpnCode
 from mpcnode.crypto.parameters import LPN_SETS, LpnSet
 from mpcnode.crypto.simd import aligned_blocks
@@ -99,7 +99,7 @@ class CotStream(ABC):
         plan = self._plan(0)
         trees, depth = PIECE >> plan.lpn.depth, plan.lpn.depth
         secret, paths = np.split(base, [plan.lpn.secret * plan.instances])
-        self._forest = Forest(trees, depth)
+        self._trees = Trees(trees, depth)
         self._code = LpnCode(self._public, secret, plan.instances, PIECE // plan.instances)
         self._path_cots = paths[: plan.pieces * depth * trees].reshape(plan.pieces, depth, trees, 2)
         self._pieces_left = plan.pieces - -(-self._plan(1).base // PIECE)
@@ -125,23 +125,23 @@ class CotSender(CotStream):
         self._seeds = Prg()
 
     def _grow(self, path_cots: Blocks) -> Iterator[Blocks]:
-        forest = self._forest
+        trees = self._trees
         masked_sums = path_cots.copy()
         for number, masked in enumerate(masked_sums, 1):
-            masked ^= forest.expand(Aes(self._public.key()), self.delta, self._seeds.blocks(forest.trees))
+            masked ^= trees.expand(self._public, self.delta, self._seeds.blocks(trees.count))
             if number == len(masked_sums):
                 self._channel.send(masked_sums)
-            self._code.add_to(forest.leaves)
-            yield forest.leaves
+            self._code.add_to(trees.leaves)
+            yield trees.leaves
 
 
 class CotReceiver(CotStream):
     def _grow(self, path_cots: Blocks) -> Iterator[Blocks]:
-        forest = self._forest
+        trees = self._trees
         # Left and right sums differ by Δ, so a COT with choice 1 turns the one into the other.
         side_sums = self._channel.receive(path_cots.shape, np.uint64) ^ path_cots
         for sums, sides in zip(side_sums, path_cots[..., 0] & 1, strict=True):
-            noisy = forest.expand_punctured(Aes(self._public.key()), sums, sides)
-            self._code.add_to(forest.leaves)
-            forest.leaves[noisy, 0] ^= 1
-            yield forest.leaves
+            noisy = trees.expand_punctured(self._public, sums, sides)
+            self._code.add_to(trees.leaves)
+            trees.leaves[noisy, 0] ^= 1
+            yield trees.leaves

@@ -24,8 +24,8 @@ import numpy as np
 
 from mpcnode.arrays import Array, Blocks
 from mpcnode.crypto import gf64
-from mpcnode.crypto.aes import Aes, Prg
-from mpcnode.crypto.ggm import Forest
+from mpcnode.crypto.aes import Prg
+from mpcnode.crypto.ggm import Trees
 from mpcnode.crypto.packing import pack, unpack_values
 from mpcnode.crypto.parameters import LPN_READS, LPN_SETS
 from mpcnode.ot.silent import CotStream
@@ -46,7 +46,7 @@ class _VoleStream(ABC):
         self._channel = ot.channel
         self._cots = cots
         self._public = Prg(ot.coin.key())
-        self._forest = Forest(_TREES_A_PIECE, _LPN.depth)
+        self._trees = Trees(_TREES_A_PIECE, _LPN.depth)
         self._packing_left = BASE_VOLES  # beyond this many, starting the rounds costs less
         nothing: Array = np.empty((0, words), np.uint64)
         self._spare = self._secret = self._noise = nothing
@@ -102,7 +102,7 @@ class _VoleStream(ABC):
 
     def _hashed_leaves(self) -> tuple[Blocks, Blocks]:
         """The leaves, and their XOR by tree. Unhashed, they would XOR to Δ and give it away."""
-        leaves = self._cots.hash.hash(self._forest.leaves).view(np.uint64)
+        leaves = self._cots.hash.hash(self._trees.leaves).view(np.uint64)
         return leaves, np.bitwise_xor.reduce(leaves.reshape(-1, _TREES_A_PIECE, 2))
 
 
@@ -117,7 +117,7 @@ class VoleSender(_VoleStream):
         return gf64.combine(cots, bits)
 
     def _grow(self, noise: Array, path_cots: Blocks) -> Array:
-        left_sums = self._forest.expand(Aes(self._public.key()), self.delta, self._seeds.blocks(len(noise)))
+        left_sums = self._trees.expand(self._public, self.delta, self._seeds.blocks(len(noise)))
         leaves, totals = self._hashed_leaves()
         self._channel.send(np.concatenate((left_sums ^ path_cots, [totals ^ noise])))
         return leaves
@@ -134,8 +134,7 @@ class VoleReceiver(_VoleStream):
 
     def _grow(self, noise: Array, path_cots: Blocks) -> Array:
         message = self._channel.receive((_LPN.depth + 1, len(noise), 2), np.uint64)
-        aes = Aes(self._public.key())
-        noisy = self._forest.expand_punctured(aes, message[:-1] ^ path_cots, path_cots[..., 0] & 1)
+        noisy = self._trees.expand_punctured(self._public, message[:-1] ^ path_cots, path_cots[..., 0] & 1)
         leaves, totals = self._hashed_leaves()
         rows = np.zeros((_PIECE, 3), np.uint64)
         rows[:, 0], rows[:, 1] = leaves.T

@@ -25,17 +25,16 @@ import numpy as np
 from mpcnode.arrays import Array, Blocks
 from mpcnode.compute.party import Party
 from mpcnode.crypto import gf64
-from mpcnode.crypto.aes import Aes
+from mpcnode.crypto.aes_rounds import LANE_WORDS, LANES, empty_round_keys, encrypt, expand_keys
 from mpcnode.crypto.kernel import kernel
 from mpcnode.crypto.packing import packed_bytes, rows_to_values
 from mpcnode.crypto.parameters import STATISTICAL_BITS
-from mpcnode.crypto.simd import load, sigma, store
+from mpcnode.crypto.simd import load, sigma, splat_block, store, word_at
 from mpcnode.crypto.words import word_widths
 from mpcnode.ot.products import receive_packed, send_packed
 from mpcnode.ot.vole import BASE_VOLES, vole_receiver, vole_sender
 
 _COLLISION_BITS = STATISTICAL_BITS + 2
-_BLOCKS_AT_ONCE = 1 << 13
 _START_BYTES = 1_450_000
 _BYTES_A_PACKED_VOLE = 14
 
@@ -89,32 +88,49 @@ def _words(fingerprints: Array, width: int) -> list[Array]:
 
 
 class OutputHash:
-    """The hash of `crhash` in place of the paper's random oracle, under a key of its own for each two words.
+    """In place of the paper's random oracle: π(σx) ^ σx, where AES's key is the tweak (Guo et al. 2020).
 
-    The sides cannot number their points alike, so one key serves a whole shard of up to 2^20 of them. The
-    search for Δ that `crhash` describes then takes about 2^107 AES calls or more.
+    The sides cannot number their points alike, so each point gets a key of its own. Each two words of output
+    add another public key to it.
     """
 
     def __init__(self, party: Party, words: int) -> None:
         self._words = words
-        self._ciphers = [Aes(party.public_key()) for _ in range(0, words, 2)]
+        self._keys = [np.frombuffer(party.public_key(), np.uint64) for _ in range(0, words, 2)]
 
     def __call__(self, points: Blocks, tweaks: Blocks) -> Array:
         """The PRF's outputs, shape (points, words). A tweak names the input at which it is evaluated."""
         if points.shape != tweaks.shape:
             raise ValueError("each point needs one tweak")
         outputs = np.empty((len(points), self._words), np.uint64)
-        for start in range(0, len(points), _BLOCKS_AT_ONCE):
-            part = slice(start, start + _BLOCKS_AT_ONCE)
-            inputs = np.empty_like(points[part])
-            _mix_in_tweaks(points[part], tweaks[part], inputs)
-            for number, aes in enumerate(self._ciphers):
-                hashed = aes.encrypt(inputs) ^ inputs
-                outputs[part, 2 * number : 2 * number + 2] = hashed[:, : self._words - 2 * number]
+        for number, key in enumerate(self._keys):
+            _hash_points(
+                points,
+                tweaks,
+                key,
+                empty_round_keys(),
+                np.zeros((2, LANES, 2), np.uint64),
+                outputs,
+                2 * number,
+            )
         return outputs
 
 
 @kernel
-def _mix_in_tweaks(points: Blocks, tweaks: Blocks, inputs: Blocks) -> None:
-    for at in range(0, points.size, 2):
-        store(inputs, at, sigma(load(points, at, 2)) ^ load(tweaks, at, 2))
+def _hash_points(
+    points: Blocks, tweaks: Blocks, key: Array, round_keys: Array, last: Blocks, outputs: Array, word: int
+) -> None:
+    for first in range(0, len(points), LANES):
+        count = min(LANES, len(points) - first)
+        if count == LANES:
+            inputs, keys = load(points, 2 * first, LANE_WORDS), load(tweaks, 2 * first, LANE_WORDS)
+        else:
+            for lane in range(count):
+                store(last, 2 * lane, load(points, 2 * (first + lane), 2))
+                store(last, LANE_WORDS + 2 * lane, load(tweaks, 2 * (first + lane), 2))
+            inputs, keys = load(last, 0, LANE_WORDS), load(last, LANE_WORDS, LANE_WORDS)
+        expand_keys(keys ^ splat_block(key[0], key[1], LANE_WORDS), round_keys)
+        hashed = encrypt(sigma(inputs), round_keys) ^ sigma(inputs)
+        for lane in range(count):
+            for part in range(min(2, outputs.shape[1] - word)):
+                outputs[first + lane, word + part] = word_at(hashed, 2 * lane + part)

@@ -12,6 +12,7 @@ shows that node nothing of anybody else's data.
 
 import hmac
 import json
+import os
 from collections.abc import Collection
 
 import numpy as np
@@ -29,7 +30,7 @@ from mpcnode.shared.parcel import Parcel, damaged
 from mpcnode.shared.schema import Roster
 
 _SEED = "seed"
-_SEED_BYTES = 16
+_SEED_BYTES = 32
 _BLOCK_BITS = 128
 
 
@@ -37,7 +38,7 @@ def split(
     table: ClearTable, parts: dict[str, Parts], roster: Roster, with_tables: Collection[str] | None
 ) -> tuple[Parcel, Parcel]:
     """`with_tables` names the nodes that bring a table. If that is not known, the halves serve every case."""
-    halves = Parcel(pieces={_SEED: Prg().key()}), Parcel(pieces={_SEED: Prg().key()})
+    halves = Parcel(pieces={_SEED: os.urandom(_SEED_BYTES)}), Parcel(pieces={_SEED: os.urandom(_SEED_BYTES)})
     anchors = OWNERS if with_tables is None else [int(roster.nodes[0] not in with_tables)]
     if table.read_ids:
         ids = hash_keys(roster.public_key("ids"), table.read_ids())
@@ -114,7 +115,7 @@ def _put_order(halves: tuple[Parcel, Parcel], name: str, order: Array, first: in
 
 
 def _stream(half: Parcel, name: str) -> Prg:
-    return Prg(hmac.digest(half.pieces[_SEED], name.encode(), "sha256")[:_SEED_BYTES])
+    return Prg(hmac.digest(half.pieces[_SEED], name.encode(), "sha256"))
 
 
 def _name(*words: str) -> str:

@@ -5,7 +5,7 @@ import numpy as np
 from mpcnode.crypto.aes import Aes, Prg
 from mpcnode.crypto.halfgates import Gates
 
-SEED, INSTANCES = bytes(range(16)), 8
+SEED, INSTANCES = bytes(range(16)), 96
 XORS = np.array([[0, 1, 3]])
 ANDS = np.array([[3, 1, 4], [0, 2, 5], [2, 1, 6]])
 
@@ -15,10 +15,11 @@ def number(block):
 
 
 def tweaked_hash(x, tweak):
+    aes_key, tweak = tweak
     high, low = divmod(x, 2**64)
     key = (high | (low ^ high) << 64) ^ tweak
     block = np.frombuffer(key.to_bytes(16, "little"), np.uint64)
-    return number(Aes(Prg(SEED).key()).encrypt(block)) ^ key
+    return number(Aes(aes_key.tobytes()).encrypt(block)) ^ key
 
 
 def garble_and(a, b, delta, first, second):
@@ -40,14 +41,17 @@ def test_tables_and_labels_are_those_of_the_paper():
     garbler, evaluator = Gates(Prg(SEED), delta), Gates(Prg(SEED), None)
     tables = np.empty((len(ANDS), INSTANCES // 4, 2, 4, 2), np.uint64)
 
-    for done in (0, len(ANDS) * INSTANCES):
+    stream = Prg(SEED)
+    for _ in range(2):
+        keys = stream.blocks(8).reshape(2, 4, 2)
         garbler.run(zeros, XORS, ANDS, tables.reshape(-1, 2))
         evaluator.run(active, XORS, ANDS, tables.reshape(-1, 2))
         for gate, vector, place in np.ndindex(len(ANDS), INSTANCES // 4, 4):
             a, b, result = map(number, zeros[ANDS[gate], 4 * vector + place])
-            tweak = done + 2 * (gate * INSTANCES // 4 + vector) + (place << 64)
+            tweak = 2 * (gate * INSTANCES // 4 + vector)
+            key = keys[tweak // 128, place]
             rows = map(number, tables[gate, vector, :, place])
-            assert (result, *rows) == garble_and(a, b, number(delta), tweak, tweak + 1)
+            assert (result, *rows) == garble_and(a, b, number(delta), (key, tweak), (key, tweak + 1))
         x, y, z = values
         assert np.array_equal(
             active[4:], zeros[4:] ^ np.stack([(x ^ y) & y, x & z, z & y])[..., None] * delta

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from mpcnode.crypto.aes import Aes, Prg
-from mpcnode.crypto.crhash import PadHash
-from mpcnode.crypto.ggm import Forest
+from mpcnode.crypto.crhash import PadHash, empty_pads
+from mpcnode.crypto.ggm import Trees
 from mpcnode.crypto.lpn import WIDE, LpnCode
 from mpcnode.crypto.packing import pack, unpack_rows, unpack_values
 
@@ -26,42 +26,54 @@ def test_the_prg_is_counter_mode_and_unseeded_ones_differ():
     assert Prg().key() != Prg().key()
 
 
-@pytest.mark.parametrize("spread", [1, 3])
-def test_pads_follow_the_formula_and_never_repeat(spread):
-    blocks = np.tile(Prg().blocks(1), (50_000, 1))
+def test_a_secret_stream_starts_at_a_secret_counter():
+    counter = np.frombuffer(bytes(range(16, 32)), np.uint64)
+    assert Prg(bytes(range(32))).key() == Aes(bytes(range(16))).encrypt(counter).tobytes()
+
+
+def in_lanes(keys, blocks):
+    """OpenSSL's AES of each block, under the key of its place mod 4."""
+    result = np.empty_like(blocks)
+    for lane, key in enumerate(keys):
+        result[lane::4] = Aes(key.tobytes()).encrypt(blocks[lane::4].copy())
+    return result
+
+
+@pytest.mark.parametrize(
+    ("count", "size"), [(1100, 1), (1100, 4), (1031, 7), (512, 16), (3, 16), (300, 43), (2, 9001)]
+)
+def test_pads_follow_the_formula_with_128_blocks_a_key(count, size):
+    blocks, delta, keys, spread = Prg().blocks(count), Prg().blocks(1)[0], Prg(bytes(16)), -(-size // 16)
     hasher = PadHash(Prg(bytes(16)))
-    pads = np.concatenate([hasher.hash(blocks, 16 * spread) for _ in range(2)]).view(np.uint64).reshape(-1, 2)
-    inputs = sigma(blocks[:20_000])
-    inputs[:, 0] ^= np.arange(20_000, dtype=np.uint64)
-    assert (pads[:20_000] == Aes(Prg(bytes(16)).key()).encrypt(inputs) ^ inputs).all()
-    assert len(np.unique(pads[:, 0])) == len(pads)
-
-
-def test_a_key_serves_2_to_the_15_blocks_however_wide_the_pads_are():
-    blocks, spread = Prg().blocks(2), 2**16
-    keys = Prg(bytes(16))
-    inputs = np.repeat(sigma(blocks), spread, axis=0)
-    inputs[:, 0] ^= np.arange(2 * spread, dtype=np.uint64)
-    expected = np.concatenate([Aes(keys.key()).encrypt(part) ^ part for part in np.split(inputs, 4)])
-    pads = PadHash(Prg(bytes(16))).hash(blocks, 16 * spread - 5)
-    assert (pads == expected.view(np.uint8).reshape(2, -1)[:, :-5]).all()
+    for _ in range(2):
+        found = [empty_pads(count + 5, size) for _ in range(2)]
+        hasher.hash_into(blocks, 5, found[0], delta, found[1])
+        vectors = [keys.blocks(4) for _ in range(0, count * spread, 512)]
+        for pads, offset in zip(found, (0, delta), strict=True):
+            inputs = np.repeat(sigma(blocks ^ offset), spread, axis=0)
+            inputs[:, 0] ^= np.arange(len(inputs), dtype=np.uint64) % 512
+            groups = np.split(inputs, range(512, len(inputs), 512))
+            expected = np.concatenate(list(map(in_lanes, vectors, groups))) ^ inputs
+            assert (pads[5:] == expected.view(np.uint8).reshape(count, -1)[:, :size]).all()
 
 
 def test_trees_follow_the_formula_and_differ_by_delta_at_the_puncture():
-    prg, aes, trees, depth = Prg(), Aes(bytes(16)), 8, 5
-    delta, seeds, sides = prg.blocks(1)[0], prg.blocks(trees), prg.flags(depth * trees).reshape(depth, trees)
+    prg, count, depth = Prg(), 32, 5
+    delta, seeds, sides = prg.blocks(1)[0], prg.blocks(count), prg.flags(depth * count).reshape(depth, count)
     nodes = np.concatenate((seeds, seeds ^ delta))
     for _ in range(depth - 1):
-        left = sigma(aes.encrypt(nodes) ^ nodes)
+        left = sigma(in_lanes(Prg(bytes(16)).blocks(4), nodes) ^ nodes)
         nodes = np.concatenate((left, left ^ nodes))
 
-    full, punctured = Forest(trees, depth), Forest(trees, depth)
-    left_sums = full.expand(aes, delta, seeds)
-    places = punctured.expand_punctured(aes, left_sums ^ sides[..., None] * delta, sides)
+    full, punctured = Trees(count, depth), Trees(count, depth)
+    left_sums = full.expand(Prg(bytes(16)), delta, seeds)
+    places = punctured.expand_punctured(Prg(bytes(16)), left_sums ^ sides[..., None] * delta, sides)
     assert (full.leaves == nodes).all()
-    assert (places % trees == np.arange(trees)).all()
+    assert (places % count == np.arange(count)).all()
     nodes[places] ^= delta
     assert (punctured.leaves == nodes).all()
+    with pytest.raises(ValueError, match="one vector of keys"):
+        Trees(64, 10)
 
 
 @pytest.mark.parametrize("instances", [1, WIDE])

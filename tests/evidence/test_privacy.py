@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from mpcnode.compute.opening import open_flags
-from mpcnode.crypto import crhash, halfgates
+from mpcnode.crypto import crhash, ggm, halfgates
 from mpcnode.crypto.aes import Prg
 from mpcnode.crypto.parameters import LPN_SETS
 from mpcnode.errors import MpcError
@@ -135,7 +135,7 @@ def test_nothing_is_spent_twice(run):
     assert not run.seen.reused()
     assert (len(run.sides[0].frames) > 1) == run.mode.in_lanes
     if run.sides[0].report["bytes_sent"] > 10_000:
-        assert run.seen.kinds() >= {"COT", "base COT", "PRG stream", "key and tweak"}
+        assert run.seen.kinds() >= {"COT", "base COT", "PRG stream", "hash key"}
 
 
 def test_nothing_is_spent_twice_in_the_later_rounds_that_only_large_tables_reach():
@@ -246,23 +246,24 @@ def a_stream_keeps_what_it_hands_out(monkeypatch):
     monkeypatch.setattr(CotStream, "take", take_and_keep)
 
 
-def pads_keep_their_key(monkeypatch):
-    aes = crhash.Aes
-    monkeypatch.setattr(crhash, "Aes", lambda key: aes(bytes(16)))
+def keeps_its_keys(module):
+    def plant(monkeypatch):
+        fresh = module.fresh_keys
+        monkeypatch.setattr(
+            module, "fresh_keys", lambda stream, blocks: fresh(Prg(b"mpcnode one key."), blocks)
+        )
 
-
-def gates_keep_their_key(monkeypatch):
-    aes = halfgates.Aes
-    monkeypatch.setattr(halfgates, "Aes", lambda key: aes(bytes(16)))
+    return plant
 
 
 @pytest.mark.parametrize(
     ("plant", "mode", "kinds"),
     [
-        (lanes_share_a_seed, Mode("woe-iv", in_lanes=True), {"base COT", "PRG stream", "key and tweak"}),
+        (lanes_share_a_seed, Mode("woe-iv", in_lanes=True), {"base COT", "PRG stream", "hash key"}),
         (a_stream_keeps_what_it_hands_out, Mode("woe-iv", engine="yao"), {"COT"}),
-        (pads_keep_their_key, Mode("woe-iv"), {"key and tweak"}),
-        (gates_keep_their_key, Mode("woe-iv", engine="yao"), {"key and tweak"}),
+        (keeps_its_keys(ggm), Mode("woe-iv"), {"hash key"}),
+        (keeps_its_keys(crhash), Mode("woe-iv"), {"hash key"}),
+        (keeps_its_keys(halfgates), Mode("woe-iv", engine="yao"), {"hash key"}),
     ],
 )
 def test_a_planted_reuse_is_found(plant, mode, kinds, monkeypatch, tmp_path, earlier):

@@ -12,8 +12,8 @@ from unittest.mock import patch
 import numpy as np
 
 from mpcnode.compute.party import Party
-from mpcnode.crypto import crhash, halfgates
-from mpcnode.crypto.aes import Aes, Prg
+from mpcnode.crypto import crhash, ggm, halfgates
+from mpcnode.crypto.aes import Prg
 from mpcnode.net.channel import Channel
 from mpcnode.ot import transfers
 from mpcnode.ot.silent import CotStream
@@ -71,9 +71,6 @@ def watching():
         # A digest has 64 bits, so ten million of them collide by chance in one run of 300,000.
         if hasattr(thread, "party"):
             seen.spent[thread.party, kind].append(blocks[:, 0] * _ODD + blocks[:, 1])
-
-    def as_block(key):
-        return np.frombuffer(key, np.uint64).reshape(1, 2)
 
     with ExitStack() as stack:
 
@@ -143,35 +140,17 @@ def watching():
             if not (seed and seed[0].startswith(b"mpcnode")):  # the fixed, public encodings of records
                 spend("PRG stream", self.blocks(1))
 
-        @around(Aes, "__init__")
-        def key(real, self, key):
-            real(self, key)
-            self.key = as_block(key)
+        for module in (crhash, ggm, halfgates):
 
-        @around(Aes, "encrypt_into")
-        def key_and_tweak(real, self, blocks, out):
-            if (tweaks := vars(thread).pop("tweaks", None)) is not None:
-                spend("key and tweak", tweaks ^ self.key)
-            real(self, blocks, out)
+            @around(module, "fresh_keys")
+            def hash_keys(real, *arguments):
+                keys = real(*arguments)
+                spend("hash key", keys)
+                return keys
 
-        # On blocks of zeros, each hash's own kernel writes out its bare tweaks.
-        @around(crhash, "_tweak")
-        def pad_tweaks(real, blocks, offset, spread, first, inputs):
-            if not offset.any():  # x and x ^ Δ are one use
-                thread.tweaks = np.empty_like(inputs)
-                real(np.zeros_like(blocks), offset, spread, first, thread.tweaks)
-            real(blocks, offset, spread, first, inputs)
-
-        @around(halfgates, "_start_step")
-        def gate_tweaks(real, labels, xors, gates, first, places, both_labels, delta, hashed):
-            thread.tweaks = np.empty((2 * len(gates) * labels.shape[1], 2), np.uint64)
-            zeros = np.zeros_like(labels[:1]), xors[:0], np.zeros_like(gates)
-            real(*zeros, first, places, False, delta, thread.tweaks)
-            real(labels, xors, gates, first, places, both_labels, delta, hashed)
-
-        @around(oprf, "_mix_in_tweaks")
-        def output_tweaks(real, points, tweaks, inputs):
-            thread.tweaks = tweaks
-            real(points, tweaks, inputs)
+        @around(oprf, "_hash_points")
+        def output_keys(real, points, tweaks, key, *rest):
+            spend("hash key", tweaks ^ key)
+            real(points, tweaks, key, *rest)
 
         yield seen

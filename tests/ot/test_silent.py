@@ -13,7 +13,7 @@ def lpn_samples(public, base, lpn, instances, pieces):
     secret, paths = np.split(base, [lpn.secret * instances])
     samples = []
     for sides in paths[: pieces * lpn.depth * trees].reshape(pieces, lpn.depth, trees):
-        public.key()  # the trees' key
+        public.blocks(4)  # the trees' keys
         matrix = public.array(22 * rows + 8, np.uint8)[:-8].reshape(rows, 22).T.astype(int)
         noise = np.zeros((2**lpn.depth, trees), np.uint8)
         noise[2 ** np.arange(lpn.depth) @ (1 - sides), np.arange(trees)] = 1

@@ -1,7 +1,9 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
-from mpcnode.crypto.aes import Prg
+from mpcnode.crypto.aes import Aes, Prg
 from mpcnode.protocols.oprf import OutputHash, fingerprint_width, receive_oprf, send_oprf
 from tests.support.parties import run_parties
 
@@ -33,3 +35,16 @@ def test_the_output_depends_on_the_tweak_and_on_the_use():
 
 def test_large_sets_get_wider_fingerprints():
     assert [fingerprint_width(count) for count in (0, 2**22, 2**22 + 1, 2**33)] == [64, 64, 65, 75]
+
+
+def test_the_output_hash_is_aes_under_each_points_own_key():
+    points, tweaks, keys = Prg().blocks(7), Prg().blocks(7), Prg(bytes(16))
+    outputs = OutputHash(SimpleNamespace(public_key=Prg(bytes(16)).key), 3)(points, tweaks)
+    inputs = np.column_stack((points[:, 1], points[:, 0] ^ points[:, 1]))
+    words = [
+        np.array(
+            [Aes((tweak ^ key).tobytes()).encrypt(x) ^ x for x, tweak in zip(inputs, tweaks, strict=True)]
+        )
+        for key in keys.blocks(2)
+    ]
+    assert (outputs == np.hstack(words)[:, :3]).all()

@@ -1,4 +1,4 @@
-"""Security parameters. Do not tune them: docs/security.md gives their sources."""
+"""Security parameters. Do not tune them: docs/cryptography.md gives their sources."""
 
 from typing import NamedTuple
 

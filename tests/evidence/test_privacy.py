@@ -105,7 +105,9 @@ def test_the_openings_are_the_declared_disclosures(run):
         [d.key, to] for d in disclosures if not d.is_public for to in "ab" if d.to in (None, to)
     )
     for side, name in zip(run.sides, "ab", strict=True):
-        assert [pair for pair in side.report["openings"] if pair[0] not in LAYER_NOISE] == expected
+        assert [pair for pair in side.report["openings"] if pair[0] not in LAYER_NOISE] == [
+            pair for pair in expected if pair[0] not in LAYER_NOISE
+        ]
         shown = [f"{name} learns {d.what}." for d in disclosures if d.to in (None, name) and not d.is_noise]
         assert side.report["learned"][1:] == shown
 

@@ -56,7 +56,7 @@ class Session:
         """Start a step. Returns whether to carry it out."""
         if self.plan is not None:
             total = sum(step.bytes for step in self.plan)
-            self.party.stage(name, min(1, sum(step.bytes for step in self.steps) / max(1, total)))
+            self.party.stage(name, min(0.97, sum(step.bytes for step in self.steps) / max(1, total)))
         self.steps.append(Step(name, traffic, needs_ots and traffic > 0, noise))
         return not self.is_dry
 

@@ -57,9 +57,7 @@ class QueryOptions(NoiseOptions, TableOptions):
     @classmethod
     def left_to_peer(cls, fixed: Mapping[str, Any]) -> set[str]:
         is_open = not fixed.keys() & {"sql", "sql_file"} and any(name in fixed for name in _LISTS)
-        return super().left_to_peer(fixed) | (
-            {"sql", "result_to", "max_per_key"} - fixed.keys() if is_open else set()
-        )
+        return super().left_to_peer(fixed) | ({"sql", "result_to"} - fixed.keys() if is_open else set())
 
     @field_validator("sql")
     @classmethod

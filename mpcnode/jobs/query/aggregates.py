@@ -83,6 +83,8 @@ def _call(scope: Scope, node: Node) -> Call:
         argument = argument.expressions[0] if len(argument.expressions) == 1 else argument
         if not _is_key(scope, argument):
             raise unsupported(node, "must count the key of the join.")
+        if isinstance(argument, exp.Column) and scope.block.only_adds_rows:
+            argument = None  # every row has a key, so this is the count of ids that is made anyway
     if argument is None or isinstance(argument, exp.Star):
         argument = EVERY_ROW
     if condition is not None:

@@ -12,6 +12,8 @@ from mpcnode.jobs.query.plan import Plan, Relation
 from mpcnode.jobs.query.syntax import Node, identity_of, unsupported
 from mpcnode.tables.header import name_key
 
+MAX_PARTNERS_NODES = 500
+
 _MIXES_IDS = "makes a value depend on several ids' rows, so it needs --exact."
 _ACROSS_ROWS = (exp.Window, exp.Limit, exp.Offset, exp.Fetch, exp.TableSample, exp.Pivot, exp.Lateral)
 _GENERATORS = (exp.Explode, exp.Unnest, exp.GenerateSeries, exp.Values)
@@ -49,6 +51,10 @@ def check_one_id_at_a_time(plan: Plan) -> None:
 
 def check_partners_query(plan: Plan, party: str, options: QueryOptions) -> None:
     """Keep a partner's own query to simple operators, and to each column's listed use."""
+    if sum(1 for _ in plan.query.walk()) > MAX_PARTNERS_NODES:
+        raise InputError(
+            f"A query against an offer may have at most {MAX_PARTNERS_NODES} parts. Simplify it."
+        )
     groups = _keys_of(options.may_group)
     for block in plan.blocks:
         if found := block.outer.find(exp.Window, exp.Anonymous, exp.Repeat, exp.Pad, *_GENERATORS):

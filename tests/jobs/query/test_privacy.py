@@ -231,6 +231,7 @@ def test_queries_that_both_tables_together_rule_out(tmp_path, sql, error, messag
         f"SELECT COUNT(*) {JOIN} WHERE LENGTH(REPEAT(a.tag, 1000000000)) > 0",
         f"SELECT SUM(CASE WHEN a.n = 7 THEN ERROR('found') END) {JOIN}",
         "SELECT COUNT(*) FROM a JOIN b ON a.tag = b.tag",
+        f"SELECT {', '.join(f'SUM(a.n * b.n + {n})' for n in range(60))} {JOIN}",
         "SELECT COUNT(*) FROM (SELECT id FROM a WHERE n = 7) a JOIN b USING (id)",
         "SELECT COUNT(*) FROM b WHERE id IN (SELECT id FROM a WHERE flag)",
         "SELECT COUNT(*) FROM b WHERE id IN (SELECT id FROM a WHERE id = 'k3')",

@@ -11,7 +11,7 @@ OFFERS = """
 input = "sales.csv"
 peers = ["agency"]
 runs_per_day = 20
-epsilon_budget = 9
+epsilon_budget = 5
 [offers.open.jobs.query]
 may_join = "id"
 may_group = "region"
@@ -47,11 +47,11 @@ def test_a_partner_asks_only_what_is_offered_and_within_its_budget(tmp_path):
         exact = ask("open", f"SELECT COUNT(*) {JOIN}", exact=True)
         unlisted, missing = (ask("open", f"SELECT SUM(shop.{name}) {JOIN}") for name in ("secret", "nothing"))
         own = ask("open", f"SELECT region, AVG(amount) AS mean {JOIN} GROUP BY 1", result_to="agency")
-        fourth = ask("open", f"SELECT COUNT(*) {JOIN}")
+        too_many = ask("open", f"SELECT COUNT(*) {JOIN}")
 
     assert fixed.files["result.csv"] == b"n\n600\n"
     result = pl.read_csv(io.BytesIO(own.files["result.csv"]))
     assert result["region"].to_list() == ["north", "south"] and (result["mean"] - 3).abs().max() < 0.8
-    assert [run.exit_code for run in (other, exact, unlisted, missing, fourth)] == [3] * 5
-    assert "--sql" in other.message and "--exact" in exact.message and "budget" in fourth.message
+    assert [run.exit_code for run in (other, exact, unlisted, missing, too_many)] == [3] * 5
+    assert "--sql" in other.message and "--exact" in exact.message and "budget" in too_many.message
     assert unlisted.message == missing.message

@@ -20,7 +20,6 @@ from mpcnode.compute.circuits import (
 from mpcnode.compute.shares import Bits
 
 CHANCE_FRACTION = 14
-_SIGMOID_FRACTION = 4  # the table has steps of 1/16
 _GUARD_PLACES = 4
 
 
@@ -96,29 +95,30 @@ def logarithm(a: Bits, fraction: int) -> Bits:
     return add_many([*terms, x], width)[_GUARD_PLACES:]
 
 
-def sigmoid(a: Bits, fraction: int) -> Bits:
+def sigmoid(a: Bits, fraction: int, step_places: int = 4) -> Bits:
     """1 / (1 + e^-a), unsigned and below 1, with CHANCE_FRACTION places.
 
-    It comes from a table of steps, for the middle of the step that holds a. Cost: about 200.
+    It comes from a table with steps of 2^-step_places, for the middle of the step that holds a.
+    Cost: about 200, or half that with each place fewer.
     """
-    return _by_step(a, fraction, _chances_below_half(), CHANCE_FRACTION) ^ ~a[-1]
+    return _by_step(a, fraction - step_places, _chances_below_half(step_places), CHANCE_FRACTION) ^ ~a[-1]
 
 
-def sigmoid_slope(a: Bits, fraction: int, places: int) -> Bits:
+def sigmoid_slope(a: Bits, fraction: int, places: int, step_places: int = 4) -> Bits:
     """p·(1 - p) for p = sigmoid(a), unsigned and never 0. Cost: about 10, in a circuit that has p too."""
-    chances = [chance / 2**CHANCE_FRACTION for chance in _chances_below_half()]
+    chances = [chance / 2**CHANCE_FRACTION for chance in _chances_below_half(step_places)]
     table = [max(1, round(p * (1 - p) * 2**places)) ^ 1 for p in chances]
-    return _by_step(a, fraction, table, places - 1) ^ 1
+    return _by_step(a, fraction - step_places, table, places - 1) ^ 1
 
 
-def _chances_below_half() -> list[int]:
-    middles = ((step + 0.5) / 2**_SIGMOID_FRACTION for step in itertools.count())
+def _chances_below_half(step_places: int) -> list[int]:
+    middles = ((step + 0.5) / 2**step_places for step in itertools.count())
     return list(itertools.takewhile(bool, (round(2**CHANCE_FRACTION / (1 + math.exp(x))) for x in middles)))
 
 
-def _by_step(a: Bits, fraction: int, table: list[int], width: int) -> Bits:
+def _by_step(a: Bits, spare_places: int, table: list[int], width: int) -> Bits:
     """The entry for the size of a, and 0 past the table's end."""
     # The steps mirror each other about 0, so flipping bits stands in for negation.
-    size = a[fraction - _SIGMOID_FRACTION : -1] ^ a[-1]
+    size = a[spare_places:-1] ^ a[-1]
     index_width = (len(table) - 1).bit_length()
     return look_up(size[:index_width], table, width) & ~any_of(size[index_width:])

@@ -15,6 +15,7 @@ from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits, Ints
 from mpcnode.crypto.aes import Prg
 from mpcnode.crypto.crhash import PadHash
+from mpcnode.crypto.kernel import kernel
 from mpcnode.protocols.multiply import Factor, add_cots, word_for
 
 MASKED = "masked values"  # the key under which `Tally` opens its noise
@@ -91,13 +92,23 @@ class Tally:
 
         Values of shape (features, rows) give each feature its own.
         """
-        rows = values.shape[-1]
-        masks = self._masks(rows)
-        word = masks.dtype
-        lacking = values.narrow(self._bits) - self._ring(masks.sum(axis=0, dtype=word))
-        opened = open_ints(self._party, lacking, MASKED).astype(word)
-        spread = np.einsum("bfr,fr->bf", self._ones[:, :, :rows], opened)
-        return self._ring((masks.sum(axis=2, dtype=word) + spread).T)
+        return self.several_sums(values[None])[0]
+
+    def several_sums(self, values: Ints) -> Ints:
+        """`sums` of each of `values`, in one exchange. One longer hash gives all of an entry's masks."""
+        size, features = self._seeds.shape[:2]
+        count, rows, word = len(values), values.shape[-1], word_for(self._bits)
+        by_cell, by_bucket = np.zeros((features, rows, count), word), np.zeros((size, features, count), word)
+        for seeds, out in zip(self._seeds, by_bucket, strict=True):
+            masks = self._hash.hash(seeds[:, :rows].reshape(-1, 2), count * word.itemsize)
+            _add_masks(masks.view(word).reshape(by_cell.shape), by_cell, out)
+        if self._party.index:
+            by_cell, by_bucket = np.negative(by_cell), np.negative(by_bucket)
+        by_feature = values if len(values.shape) == 3 else values[:, None]
+        lacking = by_feature.narrow(self._bits) - self._ring(by_cell.transpose(2, 0, 1))
+        opened = open_ints(self._party, lacking, MASKED).astype(word, order="C")
+        _add_products(self._ones, opened, by_bucket)
+        return self._ring(by_bucket.T)
 
     def _masks(self, rows: int) -> Array:
         size, features = self._seeds.shape[:2]
@@ -111,6 +122,30 @@ class Tally:
 
     def _ring(self, values: Array) -> Ints:
         return Ints(self._party.index, values, self._bits)
+
+
+@kernel
+def _add_masks(masks: Array, by_cell: Array, totals: Array) -> None:
+    for feature in range(len(masks)):
+        own, cells = masks[feature].reshape(-1), by_cell[feature].reshape(-1)
+        for at in range(len(own)):
+            cells[at] += own[at]
+        for which in range(masks.shape[2]):
+            total = np.uint64(0)
+            for row in range(masks.shape[1]):
+                total += masks[feature, row, which]
+            totals[feature, which] = total
+
+
+@kernel
+def _add_products(ones: Array, opened: Array, by_bucket: Array) -> None:
+    for feature in range(ones.shape[1]):
+        for bucket in range(len(ones)):
+            for which in range(len(opened)):
+                left, right, total = ones[bucket, feature], opened[which, feature], np.uint64(0)
+                for row in range(len(right)):
+                    total += np.uint64(left[row]) * right[row]
+                by_bucket[bucket, feature, which] += total
 
 
 def _numbers(party: Party, buckets: Array, size: int) -> Bits:

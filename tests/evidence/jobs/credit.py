@@ -28,7 +28,7 @@ SEEDERS = {"release.add": "this party's bits of the noise, under a secret key of
 
 OPENERS = {
     "buckets.__init__": ["masked values"],
-    "buckets.sums": ["masked values"],
+    "buckets.several_sums": ["masked values"],
     "session.release": [
         "iv",
         "iv_error",

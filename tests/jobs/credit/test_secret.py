@@ -103,7 +103,6 @@ def test_results_go_to_the_training_labels_owner_unless_exact(tmp_path, model):
 @pytest.mark.parametrize(("rows", "sample_rows"), [(3000, 8191), (40_000, 1023)])
 def test_trees_find_an_interaction_as_scikit_learn_does(tmp_path, monkeypatch, rows, sample_rows):
     monkeypatch.setattr(boost, "SAMPLE_ROWS", sample_rows)
-    monkeypatch.setattr(boost, "_STRIDE", 2 * sample_rows)
     monkeypatch.setattr(boost, "_LEAF_ROWS", 4 * sample_rows)
     rng = np.random.default_rng(0)
     x = rng.integers(5, size=(4, 23_000))

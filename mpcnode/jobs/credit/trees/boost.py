@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mpcnode.arrays import Array, Flags
+from mpcnode.arrays import Flags
 from mpcnode.compute.circuits import add, evaluate, multiply
 from mpcnode.compute.convert import addends, is_zero, mask_rows, to_ints, widen
 from mpcnode.compute.fixed import CHANCE_FRACTION, divide, round_off, saturate, sigmoid, sigmoid_slope
@@ -28,16 +28,17 @@ from mpcnode.jobs.credit.trees.forest import (
     leaf_values,
     score_width,
 )
-from mpcnode.jobs.credit.trees.splits import GRADIENT_FRACTION, SAMPLE_ROWS, Sample
+from mpcnode.jobs.credit.trees.splits import SAMPLE_ROWS, Sample
 from mpcnode.protocols.buckets import Tally
 from mpcnode.shared.label_counts import Addends, SharedRows
 
 _LEAF_ROWS = 2**15 - 1
 _TREES_A_SAMPLE = 2
-_STRIDE = 2 * SAMPLE_ROWS  # from one window to the next
+_LONGEST_STRIDE = 2**14  # from one window to the next
 _FRACTION = 12  # of gradients and Hessians
 _SUM_WIDTH = _FRACTION + _LEAF_ROWS.bit_length() + 2
 _RATE_FRACTION = 12
+_STEP_PLACES = 3  # of the sigmoid's table
 # What holds small nodes back: rows added to each side of a split, and Hessian added to a leaf.
 _SPLIT_RIDGE, _LEAF_RIDGE = 128, 4
 _SHORTEST_PERIOD = 256
@@ -45,34 +46,37 @@ _SHORTEST_PERIOD = 256
 
 def boost(party: Party, rows: SharedRows, missing: int, options: TreesOptions) -> Forest:
     rows, is_copied = fill(party, rows)
-    rows = rows[: rows_used(options.trees)]
+    rows = rows[: _rows_used(options.trees)]
     base, router = _base_log_odds(party, rows), Router(party, rows.buckets, rows.size, missing)
     scores = to_ints(party, base, score_width(options.trees), signed=True) * np.ones(len(rows), np.uint64)
     sampled, leaf_ridge = (
         min(len(rows), SAMPLE_ROWS),
         _copies(is_copied, min(len(rows), _LEAF_ROWS)) * _LEAF_RIDGE,
     )
+    window, stride = min(len(rows), _LEAF_ROWS), _stride(len(rows), options.trees)
     trees: list[Tree] = []
     for number in range(options.trees):
         party.stage("Training", 0.9 * number / options.trees)
-        window = _window(len(rows), number)
-        if number == 0 or (number % _TREES_A_SAMPLE == 0 and len(rows) > sampled):
-            sample = Sample(
-                party, rows[window[:sampled]], missing, _copies(is_copied, sampled) * _SPLIT_RIDGE
-            )
-        flags = (Bits.from_flags(party, each[window]) for each in (rows.member, rows.label))
-        gradients, hessians = evaluate(party, _derivatives, addends(party, scores[window]), *flags)
+        move, is_moving = number // _TREES_A_SAMPLE, number % _TREES_A_SAMPLE == 0
+        if number and is_moving:  # the rows behind the window are not read again
+            rows, scores = rows[stride:], scores[stride:]
+            router.drop(stride)
+        if not number or (is_moving and window > sampled):
+            places = (np.arange(sampled) + move * sampled) % window
+            sample = Sample(party, rows[places], missing, _copies(is_copied, sampled) * _SPLIT_RIDGE)
+        flags = (Bits.from_flags(party, each[:window]) for each in (rows.member, rows.label))
+        gradients, hessians = evaluate(party, _derivatives, addends(party, scores[:window]), *flags)
 
-        sample.start(gradients.take(slice(sampled))[_FRACTION - GRADIENT_FRACTION :])
+        sample.start(gradients.take(places), _FRACTION)
         splits, leaves = [], np.zeros(len(rows), np.uint8)
         for level in range(options.depth):
             splits.append(sample.best_split(level))
             turns = router.turns(*splits[-1], level)
             leaves |= turns << level
             if level + 1 < options.depth:
-                sample.descend(turns[window[:sampled]])
+                sample.descend(turns[places])
 
-        tally = Tally(party, leaves[None, window], 2**options.depth, _SUM_WIDTH)
+        tally = Tally(party, leaves[None, :window], 2**options.depth, _SUM_WIDTH)
         slope = tally.sums(to_ints(party, gradients, _SUM_WIDTH, signed=True))
         curvature = (
             tally.sums(to_ints(party, hessians, _SUM_WIDTH)) + leaf_ridge.narrow(_SUM_WIDTH) * 2**_FRACTION
@@ -85,9 +89,13 @@ def boost(party: Party, rows: SharedRows, missing: int, options: TreesOptions) -
     return Forest(base, trees)
 
 
-def rows_used(trees: int) -> int:
+def _rows_used(trees: int) -> int:
     """The windows of so many trees reach no further, so the rest of a longer table need not be scored."""
-    return (trees - 1) // _TREES_A_SAMPLE * _STRIDE + _LEAF_ROWS
+    return (trees - 1) // _TREES_A_SAMPLE * _LONGEST_STRIDE + _LEAF_ROWS
+
+
+def mean_rows_scored(rows: int, trees: int) -> int:
+    return (min(rows, _rows_used(trees)) + min(rows, _LEAF_ROWS)) // 2
 
 
 def boosting_bytes(rows: int, features: int, size: int, depth: int) -> float:
@@ -98,7 +106,7 @@ def boosting_bytes(rows: int, features: int, size: int, depth: int) -> float:
     )
     gains = [(2 << level) * features * (size - 1) * 300 for level in range(depth)]  # ANDs; few are garbled
     choosing = sum(ands * (32 if ands < 100_000 else 1.1) for ands in gains)
-    return sample + choosing + min(rows, _LEAF_ROWS) * (215 + leaves) + 3e5
+    return sample + choosing + min(rows, _LEAF_ROWS) * (170 + leaves) + 3e5
 
 
 def fill(party: Party, rows: SharedRows) -> tuple[SharedRows, Ints]:
@@ -128,11 +136,9 @@ def _copies(is_copied: Ints, window: int) -> Ints:
     return (is_copied * ((window + 1) // (2 * _SHORTEST_PERIOD) >> np.arange(len(is_copied)))).sum() + 1
 
 
-def _window(rows: int, tree: int) -> Array:
-    """Its first rows are the sample."""
-    return (
-        np.arange(min(rows, _LEAF_ROWS)) + tree // _TREES_A_SAMPLE * _STRIDE * (rows > SAMPLE_ROWS)
-    ) % rows
+def _stride(rows: int, trees: int) -> int:
+    """The window passes over the table once."""
+    return max(0, rows - _LEAF_ROWS) // max(1, (trees - 1) // _TREES_A_SAMPLE) // 8 * 8
 
 
 def _base_log_odds(party: Party, rows: SharedRows) -> Bits:
@@ -149,8 +155,10 @@ def _log_odds_of(positives: Addends, negatives: Addends) -> Bits:
 def _derivatives(score: Addends, member: Bits, label: Bits) -> tuple[Bits, Bits]:
     """label - chance, where flipping bits stands in for negation; and chance·(1 - chance)."""
     total = add(*score)
-    chance = sigmoid(total, LEAF_FRACTION)[CHANCE_FRACTION - _FRACTION :]
-    return Bits.join([~chance, ~label]) & member, sigmoid_slope(total, LEAF_FRACTION, _FRACTION) & member
+    chance = sigmoid(total, LEAF_FRACTION, _STEP_PLACES)[CHANCE_FRACTION - _FRACTION :]
+    return Bits.join([~chance, ~label]) & member, sigmoid_slope(
+        total, LEAF_FRACTION, _FRACTION, _STEP_PLACES
+    ) & member
 
 
 def _newton_step(slope: Addends, curvature: Addends, rate: float) -> Bits:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mpcnode.arrays import Array, Flags
-from mpcnode.compute.circuits import equal, evaluate, less_than, one_hot
+from mpcnode.compute.circuits import all_of, equal, evaluate, less_than, one_hot
 from mpcnode.compute.convert import mask_rows, to_ints
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits, Ints
@@ -51,17 +51,20 @@ class Router:
             buckets.shape[1],
             index_width(size),
         )
-        self._columns = np.stack(
-            [Bits.from_values(party, cells, self._width).wires.ravel() for cells in buckets]
-        )
+        self._is_last = missing == size - 1
+        self._columns = np.stack([Bits.from_values(party, cells, self._width).wires for cells in buckets])
+
+    def drop(self, rows: int) -> None:
+        """Forget the first rows, which fill whole bytes."""
+        self._columns, self._rows = self._columns[:, :, rows // 8 :].copy(), self._rows - rows
 
     def turns(self, feature: Bits, threshold: Bits, level: int) -> Flags:
-        party, columns = self._party, self._columns
+        party, columns = self._party, self._columns.reshape(len(self._columns), -1)
         is_picked = evaluate(party, one_hot, feature, len(columns)).to_matrix()[0]
         picked = np.bitwise_xor.reduce(mask_rows(party, is_picked, columns, 8 * columns.shape[1]))
         cells = Bits(party.index, picked.reshape(self._width, -1), self._rows)
         left = self._missing if level % 2 else None
-        return evaluate(party, _goes_right, cells, threshold.tile(self._rows), left).to_flags()
+        return evaluate(party, _goes_right, cells, threshold.tile(self._rows), left, self._is_last).to_flags()
 
     def leaves(self, tree: Tree) -> Array:
         numbers = np.zeros(self._rows, np.uint8)
@@ -94,6 +97,9 @@ class Forest(NamedTuple):
         return steps + to_ints(party, self.base, steps.bits, signed=True)
 
 
-def _goes_right(bucket: Bits, threshold: Bits, left: int | None) -> Bits:
+def _goes_right(bucket: Bits, threshold: Bits, left: int | None, is_last: bool) -> Bits:
     is_above = less_than(threshold, bucket)
-    return is_above if left is None else is_above & ~equal(bucket, left)
+    if left is None:
+        return is_above
+    ones = [wire for wire in range(bucket.width) if left >> wire & 1]  # no lower number has them all
+    return is_above & ~(all_of(bucket[ones]) if is_last else equal(bucket, left))

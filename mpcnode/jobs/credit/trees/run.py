@@ -7,7 +7,7 @@ from mpcnode.jobs.credit.results import common_findings
 from mpcnode.jobs.credit.shares import BucketFile, open_table
 from mpcnode.jobs.credit.trainable import prepare_training
 from mpcnode.jobs.credit.trees import TreesOptions
-from mpcnode.jobs.credit.trees.boost import boost, boosting_bytes, rows_used
+from mpcnode.jobs.credit.trees.boost import boost, boosting_bytes, mean_rows_scored
 from mpcnode.jobs.credit.trees.forest import LEAF_FRACTION, tree_bytes
 from mpcnode.jobs.run_noise import noise_of
 from mpcnode.jobs.spec import Outcome, Prepared, Run, Source
@@ -50,6 +50,8 @@ def _traffic(table: LabelledTable, options: TreesOptions) -> float:
     trained, tested = holdout.split_sizes(table.rows, options)
     return holdout.rating_bytes(tested, options) * bool(tested) + options.trees * sum(
         boosting_bytes(trained, len(places), table.size, options.depth)
-        + tree_bytes(min(trained, rows_used(options.trees)) + tested, len(places), table.size, options.depth)
+        + tree_bytes(
+            mean_rows_scored(trained, options.trees) + tested, len(places), table.size, options.depth
+        )
         for places in holdout.feature_sets(table.features, options)
     )

@@ -13,7 +13,7 @@ import numpy as np
 
 from mpcnode.arrays import Flags
 from mpcnode.compute.circuits import add, add_many, any_of, evaluate, look_up, maximum, mux, subtract
-from mpcnode.compute.convert import addends, mask_ints, to_ints, widen
+from mpcnode.compute.convert import addends, mask_ints, to_bits, to_ints, widen
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits, Ints
 from mpcnode.jobs.credit.figures import reduce_runs
@@ -22,9 +22,10 @@ from mpcnode.protocols.buckets import Tally
 from mpcnode.shared.label_counts import Addends, SharedRows
 
 SAMPLE_ROWS = 2**13 - 1
-GRADIENT_FRACTION = 7
-_COUNT_WIDTH = SAMPLE_ROWS.bit_length() + 1  # with room for the ridge
-_SUM_WIDTH = SAMPLE_ROWS.bit_length() + GRADIENT_FRACTION + 1
+GRADIENT_FRACTION = 6
+# A word has 32 bits. Gradients of one sign add up to about a quarter of the rows at most, and half would fit.
+_COUNT_WIDTH = SAMPLE_ROWS.bit_length()
+_SUM_WIDTH = _COUNT_WIDTH + GRADIENT_FRACTION
 _WORD = _COUNT_WIDTH + _SUM_WIDTH
 _SUM_FRACTION = 3  # in a gain
 _PLACES = 5  # of a logarithm: a gain is then right to about 3%, far within its sampling error
@@ -48,11 +49,14 @@ class Sample:
             Bits.public(party, features, index_width(len(rows.buckets))),
             Bits.public(party, thresholds, index_width(rows.size)),
         ]
-        self._ridge = ridge.narrow(_WORD)
+        self._ridge = to_bits(party, ridge.narrow(_COUNT_WIDTH)).tile(len(features))
 
-    def start(self, gradients: Bits) -> None:
-        party = self._party
-        shifted = to_ints(party, gradients, _SUM_WIDTH, signed=True).values << np.uint64(_COUNT_WIDTH)
+    def start(self, gradients: Bits, fraction: int) -> None:
+        """Begin a tree. Gradients are dithered: many equal ones, rounded alike, would look like a signal."""
+        party, places = self._party, fraction - GRADIENT_FRACTION
+        dither = Bits.public(party, np.arange(gradients.count) * 37, places)
+        rounded = evaluate(party, _dithered, gradients, dither)
+        shifted = to_ints(party, rounded, _SUM_WIDTH, signed=True).values << np.uint64(_COUNT_WIDTH)
         self._words = (self._members + Ints(party.index, shifted, _WORD))[:, None]
         self._sums = self._by_bucket(self._words)
 
@@ -68,28 +72,33 @@ class Sample:
         left = upto[:, :, :-1]
         if level % 2:
             left += self._sums[:, :, self._missing, None] * (np.arange(self._size - 1) < self._missing)
-        children = Ints.concatenate([left, upto[:, :, -1:] - left]) + self._ridge
+        children = Ints.concatenate([left, upto[:, :, -1:] - left])
         words = tuple(addends(party, children[child]) for child in range(len(children)))
-        gains = evaluate(party, _gain, words)
+        gains = evaluate(party, _gain, words, self._ridge)
         features, thresholds = self._splits
         best = reduce_runs(party, maximum, Bits.join([features, thresholds, gains]), gains.count)
         return best[: features.width], best[features.width : features.width + thresholds.width]
 
     def _by_bucket(self, words: Ints) -> Ints:
         """Of shape (nodes, features, size)."""
-        nodes = range(words.shape[1])
         return Ints.concatenate(
-            [Ints.concatenate([t.sums(words[:, node]) for t in self._tallies])[None] for node in nodes]
+            [tally.several_sums(words.map(np.transpose)) for tally in self._tallies], axis=1
         )
 
 
-def _gain(words: tuple[Addends, ...]) -> Bits:
+def _dithered(gradient: Bits, dither: Bits) -> Bits:
+    return add(gradient.resize(gradient.width + 1, signed=True), dither)[dither.width :]
+
+
+def _gain(words: tuple[Addends, ...], ridge: Bits) -> Bits:
     terms = []
     for word in words:
         total = add(*word)
         size = (total[_COUNT_WIDTH + GRADIENT_FRACTION - _SUM_FRACTION :] ^ total[-1])[:-1]
         squared = Bits.join([size.constant(0, 1), _log2(size)])
-        exponent = subtract(squared, _log2(total[:_COUNT_WIDTH]), squared.width + 1)
+        exponent = subtract(
+            squared, _log2(add(total[:_COUNT_WIDTH], ridge, _COUNT_WIDTH + 1)), squared.width + 1
+        )
         terms.append(_exp2(add(exponent, 4 << _PLACES)))
     return add_many(terms, terms[0].width + index_width(len(terms)))
 

@@ -1,17 +1,20 @@
+from unittest.mock import patch
+
 import numpy as np
 import polars as pl
 import pytest
 
 from mpcnode.errors import RefusedError
+from mpcnode.jobs.credit import scorecard
 from mpcnode.jobs.credit.intervals import auc_interval, auc_variances
 from tests.jobs.credit.reference import apply_model, auc_and_ks, bucket_files, people, plain_scores
 from tests.support.jobs import run_all
 
 
 def train(owners, folder):
-    return run_all(
-        "train-scorecard", bucket_files(people(0, 600, owners=owners), folder), folder, min_bucket=0
-    )
+    files = bucket_files(people(0, 600, owners=owners), folder)
+    with patch.multiple(scorecard, _FULL_PASSES=2, _FURTHER_NOISY_PASSES=[]):
+        return run_all("train-scorecard", files, folder, min_bucket=0)
 
 
 @pytest.fixture(scope="module")

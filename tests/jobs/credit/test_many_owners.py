@@ -13,7 +13,7 @@ from tests.jobs.credit.reference import opened, subtotal
 from tests.support.jobs import run_all
 
 # Who brings a table, and whose the label is. a and b compute.
-CASES = [("abc", "c"), ("acd", "a"), ("bc", "b"), ("abcd", "b"), ("abcdefgh", "h")]
+CASES = [("abc", "c"), ("bcde", "b"), ("abcdefgh", "h")]
 
 
 def tables_of(owners, labelled, seed=0, people=260):

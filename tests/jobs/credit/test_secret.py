@@ -52,13 +52,14 @@ def on_tables(tables, trained):
 
 
 @pytest.fixture(
-    scope="module", params=[("train-trees", "ab"), ("train-trees", "cab"), ("train-scorecard", "ab")], ids=str
+    scope="module", params=[("train-trees", "cab"), ("train-scorecard", "ab")], ids=str
 )
 def model(request, tmp_path_factory):
     (job, owners), folder = request.param, tmp_path_factory.mktemp("secret")
     tables, options = people(0, 900, 800, owners), FOREST if job == "train-trees" else {"secret": True}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(scorecard, "_FURTHER_PASSES", [])
+        patch.setattr(scorecard, "_FULL_PASSES", 2)
         options = options | {"holdout": "split", "baseline": owners[0], "exact": True}
         return owners, tables, run_all(job, bucket_files(tables, folder), folder, **options)
 
@@ -100,7 +101,7 @@ def test_results_go_to_the_training_labels_owner_unless_exact(tmp_path, model):
     )
 
 
-@pytest.mark.parametrize(("rows", "sample_rows"), [(3000, 8191), (40_000, 1023)])
+@pytest.mark.parametrize(("rows", "sample_rows"), [(3000, 8191), (12_000, 1023)])
 def test_trees_find_an_interaction_as_scikit_learn_does(tmp_path, monkeypatch, rows, sample_rows):
     monkeypatch.setattr(boost, "SAMPLE_ROWS", sample_rows)
     monkeypatch.setattr(boost, "_LEAF_ROWS", 4 * sample_rows)

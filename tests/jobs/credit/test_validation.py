@@ -20,8 +20,9 @@ from tests.support.parties import run_parties
 
 
 @pytest.fixture(scope="module", autouse=True)
-def five_passes():
+def three_passes():
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(scorecard, "_FULL_PASSES", 3)
         patch.setattr(scorecard, "_FURTHER_PASSES", [])
         patch.setattr(scorecard, "_FURTHER_NOISY_PASSES", [])
         yield

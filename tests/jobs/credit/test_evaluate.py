@@ -13,8 +13,8 @@ from tests.support.jobs import run_all
 
 def train(owners, folder):
     files = bucket_files(people(0, 600, owners=owners), folder)
-    with patch.multiple(scorecard, _FULL_PASSES=2, _FURTHER_NOISY_PASSES=[]):
-        return run_all("train-scorecard", files, folder, min_bucket=0)
+    with patch.multiple(scorecard, _FULL_PASSES=2, _FURTHER_PASSES=[]):
+        return run_all("train-scorecard", files, folder, min_bucket=0, exact=True)
 
 
 @pytest.fixture(scope="module")

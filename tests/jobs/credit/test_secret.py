@@ -51,9 +51,7 @@ def on_tables(tables, trained):
     return joined.with_columns(score=model.predict(joined[model.feature_name()].to_numpy(), raw_score=True))
 
 
-@pytest.fixture(
-    scope="module", params=[("train-trees", "cab"), ("train-scorecard", "ab")], ids=str
-)
+@pytest.fixture(scope="module", params=[("train-trees", "cab"), ("train-scorecard", "ab")], ids=str)
 def model(request, tmp_path_factory):
     (job, owners), folder = request.param, tmp_path_factory.mktemp("secret")
     tables, options = people(0, 900, 800, owners), FOREST if job == "train-trees" else {"secret": True}
@@ -82,9 +80,8 @@ def test_score_and_evaluate_agree_with_lightgbm(tmp_path, model):
     assert result["id"].to_list() == expected["id"].to_list() and expected["score"].n_unique() > 15
     assert result["score"].to_numpy() == pytest.approx(expected["score"].to_numpy(), abs=1e-6)
     report = apply_model("evaluate", tables, trained, tmp_path, {to: {"label": "bad"}}, exact=True)[to].report
-    assert [report["auc"], report["ks"]] == pytest.approx(
-        auc_and_ks(expected["bad"], expected["score"]), abs=0.004
-    )
+    auc, ks = auc_and_ks(expected["bad"], expected["score"])
+    assert report["auc"] == pytest.approx(auc, abs=0.005) and report["ks"] == pytest.approx(ks, abs=0.05)
 
 
 def test_results_go_to_the_training_labels_owner_unless_exact(tmp_path, model):

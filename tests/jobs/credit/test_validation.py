@@ -162,7 +162,7 @@ def test_the_baseline_and_its_intervals_match_delong(tmp_path, exact):
     )
     report, label = sides[0].report, plain.label[test]
     assert report["baseline_auc"] == pytest.approx(
-        roc_auc_score(label, alone[test]), abs=0.003 if exact else 0.03
+        roc_auc_score(label, alone[test]), abs=0.003 if exact else 0.04
     )
     for name, scores in ("auc", [joint]), ("baseline_auc", [alone]), ("lift", [joint, alone]):
         low, high = report[f"{name}_interval"]

@@ -16,6 +16,7 @@ from mpcnode.client.folder import ResultFolder
 from mpcnode.client.request import Arrangement, JobRequest, Report, Watcher, open_input
 from mpcnode.disk import is_full
 from mpcnode.errors import InputError, MpcError, PeerLostError, RefusedError
+from mpcnode.net import tls
 from mpcnode.node.home.access import CHUNK_BYTES, dial_control, not_running
 from mpcnode.node.policy.consent import check_explicit
 from mpcnode.proto import control_pb2 as messages
@@ -131,7 +132,7 @@ class NodeConnection:
     def _redial(self) -> bool:
         deadline = time.monotonic() + _REDIAL_SECONDS
         while time.monotonic() < deadline:
-            self._channel.close()
+            tls.drop(self._channel)
             with suppress(MpcError, grpc.RpcError):
                 self._channel = dial_control(self._home)
                 self._stub = ControlStub(self._channel)

@@ -1,5 +1,6 @@
 """gRPC connections under mutual TLS, where each side trusts exactly the certificates that it has pinned."""
 
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -19,10 +20,8 @@ _OPTIONS: list[tuple[str, Any]] = [
     ("grpc.http2.bdp_probe", 0),
     ("grpc.http2.lookahead_bytes", _WINDOW_BYTES),
     ("grpc.http2.max_frame_size", _MAX_MESSAGE_BYTES),
-    # gRPC's own threads answer pings, so a busy peer stays connected and a frozen one is dropped.
     ("grpc.keepalive_time_ms", 10_000),
     ("grpc.keepalive_timeout_ms", 25_000),
-    ("grpc.http2.ping_timeout_ms", 25_000),
     ("grpc.keepalive_permit_without_calls", 1),
     ("grpc.http2.max_pings_without_data", 0),
     ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
@@ -30,11 +29,23 @@ _OPTIONS: list[tuple[str, Any]] = [
     ("grpc.compression_enabled_algorithms_bitset", 1),
 ]
 
+# A ping waits behind the data in a slow proxy: a full window takes a minute at 1 Mbit/s.
+PING_SECONDS = 120
+# Between nodes it waits behind a window for each lane, so their sessions watch for silence themselves.
+PEER_PING_SECONDS = 3600
 
-def dial(address: str, identity: bytes, pinned: bytes, proxy: str | None = None) -> grpc.Channel:
+
+def _options(ping_seconds: int) -> list[tuple[str, Any]]:
+    timeouts = ("grpc.http2.ping_timeout_ms", "grpc.http2.settings_timeout")
+    return [*_OPTIONS, *((name, 1000 * ping_seconds) for name in timeouts)]
+
+
+def dial(
+    address: str, identity: bytes, pinned: bytes, proxy: str | None = None, ping_seconds: int = PING_SECONDS
+) -> grpc.Channel:
     """`identity` is a key and its certificate in PEM. Proxy variables in the environment are ignored."""
     options = [
-        *_OPTIONS,
+        *_options(ping_seconds),
         ("grpc.ssl_target_name_override", HOST_NAME),
         ("grpc.use_local_subchannel_pool", 1),
         ("grpc.enable_retries", 0),
@@ -45,7 +56,13 @@ def dial(address: str, identity: bytes, pinned: bytes, proxy: str | None = None)
     return grpc.secure_channel(f"dns:///{address}", credentials, options)
 
 
-SERVER_OPTIONS = [*_OPTIONS, ("grpc.so_reuseport", 0)]
+def drop(channel: grpc.Channel) -> None:
+    """Close it without waiting: on a dead link, gRPC first waits for its last write to time out."""
+    threading.Thread(target=channel.close, name="closing", daemon=True).start()
+
+
+SERVER_OPTIONS = [*_options(PING_SECONDS), ("grpc.so_reuseport", 0)]
+PEER_SERVER_OPTIONS = [*_options(PEER_PING_SECONDS), ("grpc.so_reuseport", 0)]
 
 
 def listen(server: grpc.Server, address: str, current: Callable[[], tuple[bytes, Sequence[bytes]]]) -> int:

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import grpc
 from grpc_health.v1 import health, health_pb2_grpc
@@ -69,7 +70,7 @@ class Node:
         inbox = Inbox(home, changed)
         port = None
         if config.listen:
-            server = self._new_server(config.max_jobs * (2 * MAX_LANES + 1) + 256)
+            server = self._new_server(config.max_jobs * (2 * MAX_LANES + 1) + 256, tls.PEER_SERVER_OPTIONS)
             UploadService(home, self.partners.pins, inbox).add_to(server)
             port = self.partners.add_to(server, config.listen)
             self.listen = f"{split_address(config.listen)[0]}:{port}"
@@ -95,7 +96,9 @@ class Node:
         )
         self._intake = Intake(self._services, offers)
         self._control = control = ControlService(self._services, self._intake, self.analysts, self.status)
-        control_port = control.add_to(self._new_server(MAX_ACTIVE_JOBS + 64), config.control)
+        control_port = control.add_to(
+            self._new_server(MAX_ACTIVE_JOBS + 64, tls.SERVER_OPTIONS), config.control
+        )
         offers.validate()
         if config.metrics:
             self.metrics_port = metrics.serve(config.metrics)
@@ -181,10 +184,8 @@ class Node:
         for task in self.tasks():
             task.journal.say_compiling()
 
-    def _new_server(self, calls: int) -> grpc.Server:
-        server = grpc.server(
-            ThreadPoolExecutor(calls), options=tls.SERVER_OPTIONS, maximum_concurrent_rpcs=calls
-        )
+    def _new_server(self, calls: int, options: list[tuple[str, Any]]) -> grpc.Server:
+        server = grpc.server(ThreadPoolExecutor(calls), options=options, maximum_concurrent_rpcs=calls)
         health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
         self._servers.append(server)
         return server

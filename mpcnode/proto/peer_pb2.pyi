@@ -7,7 +7,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Signal(_message.Message):
-    __slots__ = ("ticket", "hello", "ask", "accept", "ready", "end", "kept", "holding")
+    __slots__ = ("ticket", "hello", "ask", "accept", "ready", "end", "kept", "holding", "receipt", "pulse", "bye")
     TICKET_FIELD_NUMBER: _ClassVar[int]
     HELLO_FIELD_NUMBER: _ClassVar[int]
     ASK_FIELD_NUMBER: _ClassVar[int]
@@ -16,6 +16,9 @@ class Signal(_message.Message):
     END_FIELD_NUMBER: _ClassVar[int]
     KEPT_FIELD_NUMBER: _ClassVar[int]
     HOLDING_FIELD_NUMBER: _ClassVar[int]
+    RECEIPT_FIELD_NUMBER: _ClassVar[int]
+    PULSE_FIELD_NUMBER: _ClassVar[int]
+    BYE_FIELD_NUMBER: _ClassVar[int]
     ticket: str
     hello: Hello
     ask: Ask
@@ -24,15 +27,46 @@ class Signal(_message.Message):
     end: End
     kept: Kept
     holding: Holding
-    def __init__(self, ticket: _Optional[str] = ..., hello: _Optional[_Union[Hello, _Mapping]] = ..., ask: _Optional[_Union[Ask, _Mapping]] = ..., accept: _Optional[_Union[Accept, _Mapping]] = ..., ready: _Optional[_Union[Ready, _Mapping]] = ..., end: _Optional[_Union[End, _Mapping]] = ..., kept: _Optional[_Union[Kept, _Mapping]] = ..., holding: _Optional[_Union[Holding, _Mapping]] = ...) -> None: ...
+    receipt: Receipt
+    pulse: Pulse
+    bye: Bye
+    def __init__(self, ticket: _Optional[str] = ..., hello: _Optional[_Union[Hello, _Mapping]] = ..., ask: _Optional[_Union[Ask, _Mapping]] = ..., accept: _Optional[_Union[Accept, _Mapping]] = ..., ready: _Optional[_Union[Ready, _Mapping]] = ..., end: _Optional[_Union[End, _Mapping]] = ..., kept: _Optional[_Union[Kept, _Mapping]] = ..., holding: _Optional[_Union[Holding, _Mapping]] = ..., receipt: _Optional[_Union[Receipt, _Mapping]] = ..., pulse: _Optional[_Union[Pulse, _Mapping]] = ..., bye: _Optional[_Union[Bye, _Mapping]] = ...) -> None: ...
 
 class Hello(_message.Message):
-    __slots__ = ("protocol", "version")
+    __slots__ = ("protocol", "version", "instance", "resumes", "signals_received", "receipts")
     PROTOCOL_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
+    INSTANCE_FIELD_NUMBER: _ClassVar[int]
+    RESUMES_FIELD_NUMBER: _ClassVar[int]
+    SIGNALS_RECEIVED_FIELD_NUMBER: _ClassVar[int]
+    RECEIPTS_FIELD_NUMBER: _ClassVar[int]
     protocol: int
     version: str
-    def __init__(self, protocol: _Optional[int] = ..., version: _Optional[str] = ...) -> None: ...
+    instance: str
+    resumes: bool
+    signals_received: int
+    receipts: _containers.RepeatedCompositeFieldContainer[Signal]
+    def __init__(self, protocol: _Optional[int] = ..., version: _Optional[str] = ..., instance: _Optional[str] = ..., resumes: _Optional[bool] = ..., signals_received: _Optional[int] = ..., receipts: _Optional[_Iterable[_Union[Signal, _Mapping]]] = ...) -> None: ...
+
+class Receipt(_message.Message):
+    __slots__ = ("lane", "read", "closed_after")
+    LANE_FIELD_NUMBER: _ClassVar[int]
+    READ_FIELD_NUMBER: _ClassVar[int]
+    CLOSED_AFTER_FIELD_NUMBER: _ClassVar[int]
+    lane: int
+    read: int
+    closed_after: int
+    def __init__(self, lane: _Optional[int] = ..., read: _Optional[int] = ..., closed_after: _Optional[int] = ...) -> None: ...
+
+class Pulse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Bye(_message.Message):
+    __slots__ = ("reason",)
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    reason: str
+    def __init__(self, reason: _Optional[str] = ...) -> None: ...
 
 class Ask(_message.Message):
     __slots__ = ("name", "dataset", "job", "options_json", "source_run", "rows", "noise_fingerprint", "lineup")

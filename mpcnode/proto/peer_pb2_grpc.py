@@ -46,6 +46,7 @@ class PeerServicer:
 
     def Session(self, request_iterator, context):
         """Held open for as long as the nodes are connected. Each side sends a Hello first.
+        The metadata `session` names it. After a cut, the side that dialled calls again under the same name.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

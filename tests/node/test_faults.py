@@ -32,7 +32,10 @@ def start_busy(first, second, name, gate):
 
 def test_frozen_peers_are_dropped_and_a_busy_one_is_not(tmp_path):
     """One test, so that the three long waits overlap."""
-    hub, listener = ServedNode(tmp_path, "hub", listen=True), ServedNode(tmp_path, "listener", listen=True)
+    hub, listener = (
+        ServedNode(tmp_path, "hub", True, "reconnect_seconds = 1"),
+        ServedNode(tmp_path, "listener", listen=True),
+    )
     dialler, busy = ServedNode(tmp_path, "dialler"), ServedNode(tmp_path, "busy")
     listener.configure(f'[peers.hub]\naddress = "{listener.address}"')  # so that only the hub's call connects
     introduce(hub, listener, dialler, busy)
@@ -58,9 +61,8 @@ def test_a_killed_peer_a_new_address_and_a_drain(tmp_path):
         orphan, survivor = start_busy(bank, shop, "killed", tmp_path / "go")
         waiting = shop.submit("patient").reach("waiting_for")
         bank.kill()
-        assert survivor.wait(10).exit_code == 4 and not survivor.files
+        until(lambda: any("was cut" in event.notice for event in survivor.events))
         assert orphan.wait().exit_code is None
-        (tmp_path / "go").touch()
         checks = shop.peer("bank", check=True).checks
         assert [(check.step, check.ok) for check in checks] == [("resolve", True), ("connect", False)]
 
@@ -70,6 +72,8 @@ def test_a_killed_peer_a_new_address_and_a_drain(tmp_path):
         assert bank.is_tidy()
         assert [(job.name, job.state) for job in bank.jobs()] == [("killed", "failed")]
         shop.home.trust(bank.home.card_path)
+        assert survivor.wait(10).exit_code == 4 and "restarted" in survivor.message and not survivor.files
+        (tmp_path / "go").touch()
         assert exit_codes(bank.submit("patient"), waiting) == [0, 0]
 
         running = start_busy(bank, shop, "drained", tmp_path / "finish")
@@ -120,10 +124,10 @@ def test_through_proxies_and_a_taken_port(tmp_path, monkeypatch):
             checks = shop.peer("bank", check=True).checks
             assert all(check.ok for check in checks) and {"proxy", "session"} < {c.step for c in checks}
 
-            jobs = start_busy(bank, shop, "cut", tmp_path / "go")
+            jobs = start_busy(bank, shop, "cut", tmp_path / "cut")
             forwarder.cut()
-            assert exit_codes(*jobs, seconds=10) == [4, 4]
-            assert_works(bank, shop)
+            (tmp_path / "cut").touch()
+            assert exit_codes(*jobs) == [0, 0]
 
             proxy.target = "elsewhere:1"
             last = shop.peer("bank", check=True).checks[-1]

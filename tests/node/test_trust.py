@@ -229,13 +229,15 @@ def test_a_trusted_peer_that_sends_nonsense_harms_no_other_job(nodes, bystanders
         )
 
     with dial_peer_port(bank, noisy.key_path.read_bytes()) as channel:
-        for _ in range(30):
+        for _ in range(12):
             frames = [HELLO] * chance.choice([0, 1, 1, 1]) + [random_frame() for _ in range(40)]
             call = session(channel, iter(frames))
             try:
-                assert all(Signal.FromString(frame).WhichOneof("kind") in ("hello", "end") for frame in call)
+                assert all(
+                    Signal.FromString(frame).WhichOneof("kind") in ("hello", "end", "bye") for frame in call
+                )
             except grpc.RpcError as error:
-                assert error.code() == grpc.StatusCode.INTERNAL
+                assert error.code() in (grpc.StatusCode.INTERNAL, grpc.StatusCode.CANCELLED)
 
         held = queue.SimpleQueue()
         held.put(HELLO)

@@ -10,6 +10,8 @@ class Relay:
         """With `login`, the value of Proxy-Authorization to demand, it speaks CONNECT."""
         self.target, self._login = target, login
         self.seen = bytearray()
+        self.is_down = False  # then it takes no connection
+        self.cut_after = []  # it cuts once it has carried each of these many bytes
         self._sockets = []
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
@@ -36,6 +38,8 @@ class Relay:
 
     def _join(self, near):
         with suppress(OSError), near:
+            if self.is_down:
+                return
             if self._login:
                 with near.makefile("rb") as reader:
                     request = b"".join(iter(lambda: reader.readline().strip(), b"")).decode()
@@ -47,12 +51,17 @@ class Relay:
             far = socket.create_connection((host, int(port)))
             self._sockets += [near, far]
             threading.Thread(target=self._copy, args=(far, near), daemon=True).start()
-            self._copy(near, far)
+            with far:
+                self._copy(near, far)
 
     def _copy(self, source, sink):
         with suppress(OSError):
             while data := source.recv(1 << 16):
                 self.seen += data
                 sink.sendall(data)
+                with suppress(IndexError):
+                    if len(self.seen) > self.cut_after[0]:
+                        self.cut_after.pop(0)
+                        self.cut()
         with suppress(OSError):
             sink.shutdown(socket.SHUT_RDWR)

@@ -92,6 +92,7 @@ class Config(Section):
     ray_address: Address | None = None
     allow: list[str] = []  # leaky option values, such as "open-vectors"
     warm: bool = True
+    reconnect_seconds: float = Field(default=300, ge=0, le=7 * 86400)
     keep_results_days: float | None = Field(default=None, gt=0)
     drain_seconds: float = Field(default=600, ge=0, le=7 * 86400)
     peers: dict[Name, PeerRoute] = {}

@@ -1,4 +1,4 @@
-"""Keeps a session open to each trusted peer, whichever side can dial."""
+"""Keeps a session open to each trusted peer, whichever side can dial, and resumes it after a cut."""
 
 import logging
 import threading
@@ -25,6 +25,8 @@ from mpcnode.proto.peer_pb2 import Signal
 MAX_SESSIONS = 16  # of one peer, so that it cannot take up the threads that all peers share
 _FIRST_RETRY_SECONDS = 0.05
 _LAST_RETRY_SECONDS = 3.0
+_FAREWELL_SECONDS = 0.5  # for a Bye or a Hello to arrive before the connection is dropped
+_FINAL_REFUSALS = 3  # in a row, since a connection that is reset can look like one
 
 
 @dataclass
@@ -34,6 +36,8 @@ class Partner:
     sessions: list[PeerSession] = field(default_factory=list)
     problem: MpcError | None = None
     problem_at: float = 0.0
+    answers: int = 0  # connections that it has taken
+    refusals: int = 0  # of the latest attempts to connect
     redial: threading.Event = field(default_factory=threading.Event)
     dialler: threading.Thread | None = None
 
@@ -41,6 +45,13 @@ class Partner:
     def session(self) -> PeerSession | None:
         """The one for new jobs. An older one may be dead without this side knowing yet."""
         return next((session for session in reversed(self.sessions) if session.takes_jobs), None)
+
+    @property
+    def cut_session(self) -> PeerSession | None:
+        """The one that this side has dialled, and must dial again."""
+        return next(
+            (s for s in self.sessions if s.channel and s.cut_at is not None and not s.is_closed), None
+        )
 
     def asks(self) -> list[Pairing]:
         """The jobs for which the peer waits under a name, oldest first."""
@@ -136,25 +147,58 @@ class Partners:
         card = self.pins.caller(context)
         if card is None:
             context.abort(grpc.StatusCode.UNAUTHENTICATED, "This certificate is not trusted.")
-        session = self._new_session(card, self._home.key_path.read_bytes(), None)
-        session.hang_up = context.cancel
+        session_id = str(dict(context.invocation_metadata()).get("session", ""))
+        fresh = self._new_session(card, self._home.key_path.read_bytes(), None)
         with self._changed:
-            if len(self[card.name].sessions) >= MAX_SESSIONS:
+            sessions = self[card.name].sessions
+            session = next((s for s in sessions if s.id == session_id and _may_resume(s, fresh)), fresh)
+            if session is not fresh:
+                session.note_cut(self._home.config.reconnect_seconds)  # which this side may not have seen
+            elif sum(bool(other.hang_up) for other in sessions) >= MAX_SESSIONS:
                 context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "You have too many sessions open.")
-            self[card.name].sessions.append(session)
-        threading.Thread(target=self._converse, args=(session, signals), daemon=True).start()
-        return session.outgoing()
+            else:
+                session.id = session_id or session.id
+                sessions.append(session)
+            session.hang_up, arguments = context.cancel, (session, session.connection, signals)
+            threading.Thread(target=self._converse, args=arguments, daemon=True).start()
+            return session.outgoing()
 
     def _review(self, session: PeerSession, card: Card | None) -> None:
         """Only a rotation lets the jobs under an earlier key go on."""
-        if not card or session.peer.is_expired or not (session.is_retired or card.succeeds(session.peer)):
-            session.close(RefusedError(f"This node no longer trusts the certificate of {session.peer.name}."))
-            session.hang_up()
+        name, patience = session.peer.name, self._home.config.reconnect_seconds
+        if not card or not (session.is_retired or card.succeeds(session.peer)):
+            self._end(session, RefusedError(f"This node no longer trusts the certificate of {name}."))
+        elif session.peer.is_expired:
+            self._end(session, RefusedError(reason := session.peer.expiry_warning()), reason or "")
         elif card.certificate != session.peer.certificate:
             session.is_retired = True
         if session.is_retired and not any(pairing.is_accepted for pairing in session.pairings.values()):
-            session.close()
-            session.hang_up()
+            self._end(session, None)
+        if session.has_gone_silent():
+            log("peer silent", logging.WARNING, peer=name)
+            session.note_cut(patience)
+        if session.cut_at is not None and time.monotonic() - session.cut_at > patience:
+            lost = f"The connection to {name} was lost, and not back in {patience:g} s. Run the job again."
+            self._end(session, PeerLostError(lost))
+        if session.is_closed and not session.hang_up:
+            self[name].sessions.remove(session)
+
+    def _end(self, session: PeerSession, error: MpcError | None, reason_for_peer: str = "") -> None:
+        if not session.is_closed:
+            session.close(error, reason_for_peer)
+            if session.hang_up:
+                timer = threading.Timer(_FAREWELL_SECONDS, session.hang_up)
+                timer.daemon = True
+                timer.start()
+
+    def _supersede(self, session: PeerSession) -> None:
+        """A new session shows which of the older ones the peer no longer has."""
+        for other in self[session.peer.name].sessions:
+            if other is not session and other.is_greeted:
+                if other.peer_instance != session.peer_instance and other.pairings:
+                    self._end(other, other.restarted())
+                elif other.cut_at is not None and not (other.channel or session.channel):
+                    self._end(other, None)
 
     def _find_link(self, context: grpc.ServicerContext, ticket: str) -> GrpcLink | None:
         certificate = tls.caller_certificate(context).decode()
@@ -172,15 +216,15 @@ class Partners:
         while not self._is_stopped:
             partner.redial.clear()
             card = self._cards.get(name)
-            if card and not partner.session:
-                started = time.monotonic()
+            if card and (partner.cut_session or not partner.session):
+                started, answers = time.monotonic(), partner.answers
                 try:
                     self._dial(card)
                 except (OSError, ValueError):
                     self._note_problem(
                         name, PeerLostError(f"{self._home.key_path} is unreadable. Restore it.")
                     )
-                if time.monotonic() - started > _LAST_RETRY_SECONDS:
+                if time.monotonic() - started > _LAST_RETRY_SECONDS or partner.answers > answers:
                     pause = _FIRST_RETRY_SECONDS
             is_urged = partner.redial.wait(pause)
             pause = _FIRST_RETRY_SECONDS if is_urged else min(2 * pause, _LAST_RETRY_SECONDS)
@@ -189,53 +233,81 @@ class Partners:
         route, identity = self._home.route(card), self._home.key_path.read_bytes()
         if not route.address:
             return
-        with tls.dial(route.address, identity, card.certificate.encode(), route.proxy) as channel:
-            session = self._new_session(card, identity, channel)
-            call = peer_pb2_grpc.PeerStub(channel).Session(session.outgoing())
-            session.hang_up = call.cancel
+        partner = self[card.name]
+        channel = tls.dial(
+            route.address, identity, card.certificate.encode(), route.proxy, tls.PEER_PING_SECONDS
+        )
+        try:
+            session = fresh = self._new_session(card, identity, channel)
             with self._changed:
-                self[card.name].sessions.append(session)
-            self._converse(session, call)
-        if not session.version and not self._is_stopped:
+                if (cut := partner.cut_session) and _may_resume(cut, fresh):
+                    session, cut.channel = cut, channel
+                else:
+                    partner.sessions.append(fresh)
+                    if cut:
+                        self._end(cut, None)
+                call = peer_pb2_grpc.PeerStub(channel).Session(
+                    session.outgoing(), metadata=(("session", session.id),)
+                )
+                session.hang_up = call.cancel
+            has_answered = self._converse(session, session.connection, call)
+        finally:
+            tls.drop(channel)
+        if not has_answered and not self._is_stopped:
             last = probe(card, route.address, route.proxy, self._home.key_path)[-1]
+            is_refusal = not last.ok and last.step in CERTIFICATE_STEPS
+            partner.refusals = partner.refusals + 1 if is_refusal else 0
+            if is_refusal and session is not fresh and partner.refusals < _FINAL_REFUSALS:
+                return
+            if is_refusal:
+                self._end(session, PeerLostError(f"The connection to {card.name} was lost. {last.detail}"))
             if not last.ok:
-                kind = RefusedError if last.step in CERTIFICATE_STEPS else PeerLostError
-                self._note_problem(card.name, kind(last.detail))
+                self._note_problem(card.name, (RefusedError if is_refusal else PeerLostError)(last.detail))
 
-    def _converse(self, session: PeerSession, signals: Iterator[Signal]) -> None:
-        """Read the peer's signals until the connection ends.
+    def _converse(self, session: PeerSession, connection: int, signals: Iterator[Signal]) -> bool:
+        """Read the peer's signals until the connection ends. False if none came.
 
         The caller has listed the session, so that `untrust` reaches it even before its Hello.
         """
-        name, error = session.peer.name, None
+        name, has_answered = session.peer.name, False
         partner = self[name]
         try:
-            session.greet(next(signals))
-            with self._changed:
-                partner.problem = None
-                self._changed.notify_all()
-            log("peer connected", peer=name, version=session.version, fingerprint=session.peer.fingerprint)
             for signal in signals:
                 with self._changed:
-                    if session.is_closed:
+                    if session.is_closed or session.connection != connection:
                         break
-                    pairing = session.handle(signal)
-                    if pairing and not pairing.ask.name and session.takes_jobs:
+                    if not has_answered:
+                        has_answered = True
+                        self._greet(session, signal)
+                    elif (pairing := session.handle(signal)) and not pairing.ask.name and session.takes_jobs:
                         self._on_request(pairing)
-        except (grpc.RpcError, StopIteration):
+        except grpc.RpcError:
             pass
         except MpcError as failure:
-            error = failure
-            self._note_problem(name, failure)
+            session.close(failure)
+            if not isinstance(failure, PeerLostError):
+                self._note_problem(name, failure)
         finally:
+            if session.is_closed:
+                time.sleep(_FAREWELL_SECONDS)
             with self._changed:
-                partner.sessions.remove(session)
-                if session.is_greeted:
-                    log("peer disconnected", peer=name)
-                session.close(error)
-        if error and session.channel:
-            # Let this side's Hello arrive, so that the peer too can name both versions.
-            time.sleep(0.5)
+                if session.connection == connection:
+                    if has_answered and session.is_greeted:
+                        log("peer disconnected", peer=name)
+                    session.note_cut(self._home.config.reconnect_seconds)
+                    if session.is_closed and session in partner.sessions:
+                        partner.sessions.remove(session)
+        return has_answered
+
+    def _greet(self, session: PeerSession, signal: Signal) -> None:
+        is_new, partner = not session.is_greeted, self[session.peer.name]
+        session.greet(signal)
+        if is_new:
+            self._supersede(session)
+        partner.problem, partner.refusals, partner.answers = None, 0, partner.answers + 1
+        self._changed.notify_all()
+        event, peer = "peer connected" if is_new else "peer reconnected", session.peer
+        log(event, peer=peer.name, version=session.version, fingerprint=peer.fingerprint)
 
     def _note_problem(self, name: str, problem: MpcError) -> None:
         with self._changed:
@@ -245,3 +317,9 @@ class Partners:
                 log(event, logging.WARNING, peer=name, reason=str(problem))
             partner.problem, partner.problem_at = problem, time.monotonic()
             self._changed.notify_all()
+
+
+def _may_resume(session: PeerSession, fresh: PeerSession) -> bool:
+    """Only between the same two certificates, and in the same direction."""
+    ends = [(s.peer.certificate, s.own_fingerprint, s.channel is None) for s in (session, fresh)]
+    return session.is_greeted and not session.is_closed and ends[0] == ends[1]

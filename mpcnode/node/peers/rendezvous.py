@@ -78,7 +78,7 @@ class Rendezvous:
                     if session := partner.session:
                         connected_at = now
                         mine = mine if mine and not mine.error else session.ask(ask)
-                    else:
+                    elif not (ask.dataset and mine and not mine.error):  # or its session may resume
                         is_late = bool(ask.dataset) and now - connected_at > _CONNECT_SECONDS
                         self._check_reachable(peer, start, is_late)
                     if now - start > max(seconds, _NOTICE_SECONDS):

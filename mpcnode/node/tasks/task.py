@@ -106,7 +106,8 @@ class Task:
         if self._pairing and self._pairing.link:
             if self.record.kind == "offer" and not _is_one_sided(approved):
                 self._pairing.kept()
-            self._pairing.link.close(_FLUSH_SECONDS)
+            through_cuts = _FLUSH_SECONDS + self._services.home.config.reconnect_seconds
+            self._pairing.link.close(2 * _GRACE_SECONDS, through_cuts)
             self._pairing.forget()
         with suppress(OSError):  # they have usually been fetched by now
             flush_to_disk(self._services.results.folder(self.record.run_id))
@@ -282,7 +283,7 @@ class Task:
                 self.stop(error, Event.PEER_LOST)
 
         with self._services.changed:
-            pairing.on_error = on_error
+            pairing.on_error, pairing.on_notice = on_error, self.journal.notice
             if pairing.error:
                 on_error(pairing.error)
 

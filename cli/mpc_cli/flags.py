@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 import click
 from pydantic.fields import FieldInfo
 
-from mpcnode.client.request import JobRequest, user_path
+from mpcnode.client.request import Input, JobRequest, user_input
 from mpcnode.client.trial_requests import step_files
 from mpcnode.errors import InputError
 from mpcnode.jobs.options import FileOption, JobOptions, Own, PartyName, flag
@@ -41,13 +41,13 @@ def given(values: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def party_files(typed: Sequence[str]) -> dict[str, Path]:
+def party_files(typed: Sequence[str]) -> dict[str, Input]:
     """From each `--party NAME=FILE`."""
     files = {}
     for name, _, path in (text.partition("=") for text in typed):
         if not path or name in files:
             raise InputError("Give each contributor once, as in --party c=c.csv.")
-        files[name] = user_path(path)
+        files[name] = user_input(path)
     return files
 
 

@@ -13,7 +13,7 @@ from mpc_cli.display import show, show_json
 from mpc_cli.flags import command_for_peer, given, job_flags, party_files, party_values, twin_flags
 from mpc_cli.progress import RunDisplay
 from mpc_cli.reports import show_cost, show_preview, show_result
-from mpcnode.client.request import Arrangement, JobRequest, party_names
+from mpcnode.client.request import Arrangement, JobRequest, party_names, user_input
 from mpcnode.client.trial_requests import trial_requests
 from mpcnode.errors import InputError
 from mpcnode.jobs.options import flag
@@ -25,20 +25,22 @@ from mpcnode.node.policy.consent import check_explicit
 _SHARED_FLAGS = [
     click.option(
         "--input",
-        "input_path",
-        type=PATH,
+        "given_input",
         metavar="FILE",
-        help="This side's input. With contributors, a computing party may have none.",
+        help="This side's input: a file, a folder of Parquet parts, or a postgresql:// or sqlite:// address. "
+        "With contributors, a computing party may have none.",
     ),
+    click.option("--input-sql", metavar="TEXT", help="The query, where --input is a database."),
     click.option("--out", type=PATH, metavar="FOLDER", help="A new or empty folder for the result."),
     click.option("--name", metavar="NAME", help="Wait for the peer to submit the same job under this name."),
     click.option("--peer-dataset", metavar="NAME", help="Start alone, against data that the peer offers."),
     click.option(
         "--peer-input",
-        type=PATH,
+        "given_peer_input",
         metavar="FILE",
         help="Try it on this machine, as parties a and b. Results go to OUT/a and OUT/b.",
     ),
+    click.option("--peer-input-sql", metavar="TEXT", help="The query, where --peer-input is a database."),
     click.option(
         "--party",
         "contributors",
@@ -129,11 +131,13 @@ def _run(
     job: str,
     /,
     *,
-    input_path: Path | None,
+    given_input: str | None,
+    input_sql: str | None,
     out: Path | None,
     name: str | None,
     peer_dataset: str | None,
-    peer_input: Path | None,
+    given_peer_input: str | None,
+    peer_input_sql: str | None,
     contributors: tuple[str, ...],
     party_options: tuple[str, ...],
     parties: str | None,
@@ -150,9 +154,13 @@ def _run(
 ) -> None:
     kind, names = load_job(job).options, party_names(parties)
     values = kind.with_files_read(given(typed))
+    if (input_sql and not given_input) or (peer_input_sql and not given_peer_input):
+        raise InputError("--input-sql goes with --input, and --peer-input-sql with --peer-input.")
+    own_input = user_input(given_input, input_sql) if given_input else None
+    peer_input = user_input(given_peer_input, peer_input_sql) if given_peer_input else None
     is_trial = bool(peer_input or contributors)
     ways = sum(bool(way) for way in (name, peer_dataset, is_trial))
-    if not (input_path or names or contributors):
+    if not (own_input or names or contributors):
         raise click.UsageError("Missing option '--input'.")
     if ways > 1 or not (ways or dry_run):
         raise InputError(
@@ -166,12 +174,12 @@ def _run(
         raise InputError(f"{flag(twins[0])} needs --peer-input. A real peer chooses its own columns.")
     own = party_values(kind, party_options)
     trial = (
-        trial_requests(job, input_path, peer_input, values, party_files(contributors), own)
+        trial_requests(job, own_input, peer_input, values, party_files(contributors), own)
         if is_trial
         else None
     )
-    request = JobRequest(job, input_path, values)
-    if input_path and (name or peer_dataset):
+    request = JobRequest(job, own_input, values)
+    if own_input and (name or peer_dataset):
         check_explicit(request.options())
 
     if dry_run:

@@ -1,6 +1,7 @@
 """The Python API: the jobs of `mpc run`, on paths or data frames.
 
 A job's options are keywords: `--min-matches 100` is `min_matches=100`, and `--id x,y` is `id=["x", "y"]`.
+An input that is a database's address takes its query as `input_sql`.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -21,9 +22,18 @@ import polars as pl
 from mpcnode.client import party
 from mpcnode.client.control import NodeConnection
 from mpcnode.client.folder import REPORT, REPORT_PAGE
-from mpcnode.client.frames import Schema, read_result, to_file, to_polars
+from mpcnode.client.frames import Schema, arrow_to_file, is_arrow, read_result, to_file, to_polars
 from mpcnode.client.preview import Preview, preview_on_node
-from mpcnode.client.request import Arrangement, Input, JobRequest, Report, Watcher, party_names, user_path
+from mpcnode.client.request import (
+    Arrangement,
+    Input,
+    JobRequest,
+    Report,
+    Watcher,
+    party_names,
+    user_input,
+    user_path,
+)
 from mpcnode.client.trial import run_trial
 from mpcnode.client.trial_requests import trial_requests
 from mpcnode.errors import InputError
@@ -35,11 +45,15 @@ if TYPE_CHECKING:
     import pandas as pd
 
 PathLike: TypeAlias = str | os.PathLike[str]
-TableLike: TypeAlias = "PathLike | pl.DataFrame | pl.LazyFrame | pd.DataFrame"
+TableLike: TypeAlias = "PathLike | pl.DataFrame | pl.LazyFrame | pd.DataFrame | ArrowStream"
 Parties: TypeAlias = str | Iterable[str]  # the two that compute, then the contributors
 Executor: TypeAlias = Literal["threads", "ray"]
 
 _COLUMN_TYPES = {kind.__name__: kind for kind in (int, float, bool, date, datetime)}
+
+
+class ArrowStream(Protocol):
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
 
 
 @dataclass(frozen=True)
@@ -183,10 +197,11 @@ def trial(
     """
 
     def read(name: str, table: TableLike) -> Input:
-        file, schemas[name] = _as_input(table, f"{name}'s data frame")
+        file, schemas[name] = _as_input(table, queries.get(name), f"{name}'s data frame")
         return file
 
     schemas: dict[str, Schema] = {}
+    queries = {"a": options.pop("input_sql", None), "b": options.pop("peer_input_sql", None)}
     a, b = (None if table is None else read(name, table) for name, table in (("a", input), ("b", peer_input)))
     contributors = {name: read(name, table) for name, table in (parties or {}).items()}
     own = {name: _given(values) for name, values in (party_options or {}).items()}
@@ -210,7 +225,9 @@ def _request(
 ) -> tuple[JobRequest, Schema]:
     if table is None and not parties:
         raise InputError("Give an input. Only a computing party of three or more `parties` may bring none.")
-    file, schema = (None, {}) if table is None else _as_input(table)
+    options = dict(options)
+    sql = options.pop("input_sql", None)
+    file, schema = (None, {}) if table is None else _as_input(table, sql)
     return JobRequest(job, file, load_job(job).options.with_files_read(_given(options))), schema
 
 
@@ -229,9 +246,14 @@ def _plain(value: Any) -> Any:
     return [*map(_plain, value)] if isinstance(value, Iterable) and not isinstance(value, str) else value
 
 
-def _as_input(table: TableLike, name: str = "the data frame") -> tuple[Input, Schema]:
+def _as_input(table: TableLike, sql: str | None, name: str = "the data frame") -> tuple[Input, Schema]:
     if isinstance(table, str | os.PathLike):
-        return user_path(table).absolute(), {}
+        source = user_input(table, sql)
+        return source.absolute() if isinstance(source, Path) else source, {}
+    if sql:
+        raise InputError("`input_sql` goes with a database's address, not with a data frame.")
+    if is_arrow(table):
+        return arrow_to_file(table, name)
     frame = to_polars(table)
     return to_file(frame, name), frame.schema
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Mapping
 from datetime import timezone
 from functools import partial
-from itertools import takewhile
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +14,40 @@ import polars as pl
 from mpcnode.client.request import MemoryFile
 from mpcnode.errors import InputError
 from mpcnode.jobs.spec import ColumnTypes
+from mpcnode.tables.sources import write_batches
 from mpcnode.text import quoted
 
 Schema = Mapping[str, pl.DataType]
+
+
+def is_arrow(table: Any) -> bool:
+    """An Arrow table or stream, of pyarrow, DuckDB or any other library but polars and pandas."""
+    pandas = sys.modules.get("pandas")
+    is_frame = isinstance(table, pl.DataFrame | pl.LazyFrame) or (
+        pandas and isinstance(table, pandas.DataFrame)
+    )
+    return not is_frame and (hasattr(table, "__arrow_c_stream__") or hasattr(table, "__arrow_c_array__"))
+
+
+def arrow_to_file(table: Any, name: str) -> tuple[MemoryFile, Schema]:
+    import pyarrow as pa
+
+    buffer = io.BytesIO()
+    try:
+        reader = pa.RecordBatchReader.from_stream(
+            table if hasattr(table, "__arrow_c_stream__") else pa.table(table)
+        )
+        write_batches(chain([reader.schema.empty_table()], reader), buffer)
+    except (pa.ArrowException, OSError, TypeError) as error:
+        raise InputError(f"The Arrow data cannot be read as a table ({error}).") from None
+    kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_date32)
+    schema = {
+        field.name: pl.Series(pa.array([], field.type)).dtype
+        if any(is_kind(field.type) for is_kind in kinds)
+        else pl.String()
+        for field in reader.schema
+    }
+    return MemoryFile(name, buffer.getvalue()), schema
 
 
 def to_polars(table: Any) -> pl.DataFrame:
@@ -24,7 +55,9 @@ def to_polars(table: Any) -> pl.DataFrame:
         return table.lazy().collect()
     pandas = sys.modules.get("pandas")  # whoever holds one of its frames has imported it
     if pandas is None or not isinstance(table, pandas.DataFrame):
-        raise InputError(f"An input is a path or a polars or pandas data frame, not {type(table).__name__}.")
+        raise InputError(
+            f"An input is a path or a polars or pandas data frame, or Arrow data, not {type(table).__name__}."
+        )
     index = [
         (name, table.index.get_level_values(level))
         for level, name in enumerate(table.index.names)

@@ -3,10 +3,12 @@
 import io
 import logging
 import os
+import tempfile
 from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 from mpcnode.errors import InputError
 from mpcnode.jobs.agreement import options_without_table
@@ -15,6 +17,7 @@ from mpcnode.jobs.registry import load_job
 from mpcnode.limits import MAX_LANES
 from mpcnode.node.home.config import MAX_JOB_NAME
 from mpcnode.shared.schema import Roster
+from mpcnode.tables.sources import Export, locate_input
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class MemoryFile:
     content: bytes
 
 
-Input = Path | MemoryFile
+Input = Path | MemoryFile | Export
 Report = dict[str, Any]
 
 
@@ -118,9 +121,23 @@ def user_path(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(path))
 
 
+def user_input(given: str | os.PathLike[str], sql: str | None = None) -> Input:
+    """A file, a folder of Parquet parts, or with `sql` a database."""
+    return locate_input(os.path.expanduser(given), sql)
+
+
 def open_input(file: Input) -> BinaryIO:
     if isinstance(file, MemoryFile):
         return io.BytesIO(file.content)
+    if not isinstance(file, Path):
+        with ExitStack() as on_failure:
+            copy = on_failure.enter_context(
+                tempfile.TemporaryFile()
+            )  # has no name, so nothing is left behind
+            file.write_parquet(copy)
+            copy.seek(0)
+            on_failure.pop_all()
+        return cast(BinaryIO, copy)
     try:
         return file.open("rb")
     except OSError as error:

@@ -46,6 +46,7 @@ class Seat:
     max_peer_rows: int = MAX_ROWS
     on_hang_up: Callable[[], None] = lambda: None  # from then on, the job no longer needs the peer
     check_peer: Callable[[Shape | None], None] = lambda shape: None  # may refuse what the peer says it brings
+    check_sizes: Callable[[Mapping[str, Shape]], None] = lambda shapes: None  # may refuse all the tables
     job_name: str = ""  # as all parties gave it
     uploads: Mapping[str, bytes] = field(default_factory=dict)  # this node's half from each contributor
     deliver: Callable[[str, bytes], None] = lambda contributor, half: None  # its half of that one's results
@@ -77,6 +78,7 @@ def run_job(
     settings, claims = _agree(channel, mine, halves, options, seat)
     shapes = {name: shape for name in roster.parties if (shape := claims[name].shape) is not None}
     check_owners(job_name, roster, shapes)
+    seat.check_sizes(shapes)
     view = View(job, options, roster, shapes, seat.name)
     starts: list[tuple[str, float]] = []
 

@@ -14,6 +14,7 @@ from typing import Any
 import grpc
 from grpc_health.v1 import health, health_pb2_grpc
 
+from mpcnode.errors import MpcError
 from mpcnode.jobs.registry import JOBS
 from mpcnode.limits import MAX_LANES
 from mpcnode.net import tls
@@ -25,6 +26,7 @@ from mpcnode.node.home.folder import Home
 from mpcnode.node.home.pins import Pins
 from mpcnode.node.peers.partners import Partners
 from mpcnode.node.peers.rendezvous import Places, Rendezvous
+from mpcnode.node.policy.memory import MemoryBook
 from mpcnode.node.policy.offers import Offers
 from mpcnode.node.records.audit import audit, log
 from mpcnode.node.records.failures import log_failure
@@ -78,7 +80,7 @@ class Node:
         shutil.rmtree(home.work_path, ignore_errors=True)
         home.work_path.mkdir(mode=0o700)
 
-        offers = Offers(home, self.store)
+        self._offers = offers = Offers(home, self.store)
         metrics = Metrics(self.status)
         rendezvous = Rendezvous(config.name, config.max_jobs, self.partners, changed)
         readers = Places(config.max_jobs, changed)
@@ -91,6 +93,7 @@ class Node:
             self.partners,
             rendezvous,
             inbox,
+            MemoryBook(),
             readers,
             self.trial,
         )
@@ -175,8 +178,8 @@ class Node:
             state=self._state,
             active_jobs=sum(not task.record.ended_at for task in self.tasks()),
             max_jobs=self._config.max_jobs,
-            offers=self._config.offers,
-            warnings=warnings(self.home, self.partners.pins, self.analysts),
+            offers=self.home.config.offers,
+            warnings=[*warnings(self.home, self.partners.pins, self.analysts), *self._offers.problems],
             peers=peers,
         )
 
@@ -196,11 +199,19 @@ class Node:
                 self._state = state
                 self._changed.notify_all()
 
+    def _relieve_memory(self) -> None:
+        largest = self._services.memory.largest_if_exhausted()
+        for task in self.tasks():
+            if task.memory is largest:
+                task.stop(MpcError("The node ran out of memory, and stopped its largest job. Give it more."))
+
     def _keep_house(self) -> None:
         warned_at = float("-inf")
         while True:
             try:
+                self._relieve_memory()
                 self.partners.refresh()
+                self._offers.reload()
                 self._services.rendezvous.answer_withdrawals()
                 self._control.cancel_orphans()
                 self.store.catch_up()

@@ -13,11 +13,13 @@ from mpcnode.tables.bounds import MAX_CELL_BYTES, MAX_CELLS, cell_too_long, chec
 from mpcnode.tables.delimited import read_delimited
 from mpcnode.tables.numbers import DecimalMark
 from mpcnode.tables.parquet import read_parquet
+from mpcnode.tables.room import check_room
 from mpcnode.tables.stray_rows import without_stray_rows
 from mpcnode.tables.table import Table
 from mpcnode.tables.workbook import read_workbook
 from mpcnode.text import printable
 
+_CELL_OVERHEAD = 16  # polars leaves a text cell's view out of its estimate
 _OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an xls workbook, or one with a password",
     b"\x28\xb5\x2f\xfd": "packed with zstd",
@@ -42,7 +44,12 @@ def read_table(
     `expect` lists columns that the user named, such as the ids, which helps to tell a header from a title.
     With `only`, just those columns are kept. `decimal` settles numbers that can be read two ways.
     """
-    batches = list(_batches(path, name, encoding, expect, only, MAX_CELLS))
+    batches, rows, held_bytes = [], 0, 0
+    for batch in _batches(path, name, encoding, expect, only, MAX_CELLS):
+        batches.append(batch)
+        rows += batch.rows
+        held_bytes += int(batch.stored.estimated_size()) + _CELL_OVERHEAD * batch.rows * len(batch.columns)
+        check_room(rows, held_bytes)
     stored = pl.concat([batch.stored for batch in batches], rechunk=False)
     row_numbers = np.concatenate([batch.row_numbers for batch in batches])
     return Table(replace(batches[-1].origin, decimal=decimal), stored, row_numbers)

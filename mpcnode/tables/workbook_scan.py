@@ -10,8 +10,10 @@ import polars as pl
 
 from mpcnode.errors import InputError
 from mpcnode.tables.bounds import CELL_BYTES, MAX_SHEET_CELLS, check_size, check_unpacking, most_unpacked
+from mpcnode.tables.room import check_room
 
 _SCAN_BYTES = 2**23
+_GRID_CELL_BYTES = 32  # of fastexcel's grid
 _FILLED_CELL = r"<(\w+:)?c(\s[^<>]*[^/<>])?>\s*<((\w+:)?v>[0-9]+|[^/])"
 _ANY_CELL = r"<(\w+:)?c[\s/>]"
 _PLACED_CELL = r"<(\w+:)?c\s([^<>]*\s)?r\s*="
@@ -26,8 +28,13 @@ def scan_workbook(path: Path, name: str) -> int:
     packed, errors = path.stat().st_size, 0
     with zipfile.ZipFile(path) as archive:
         parts = archive.infolist()
+        names = {part.filename.lower() for part in parts}
+        # fastexcel would open ods and xlsb too, whose sheets this scan cannot measure.
+        if "content.xml" in names or any(name.endswith("workbook.bin") for name in names):
+            raise InputError(f"{name} is an ods or xlsb workbook. Save the table as xlsx or CSV.")
         unpacked = sum(part.file_size for part in parts)
         check_unpacking(name, packed, unpacked)
+        check_room(0, unpacked)
         shared = [archive.read(part) for part in parts if part.filename.lower().endswith("sharedstrings.xml")]
         sizes = _matches(b"".join(shared), r"(?s)<(\w+:)?si\b.*?si>").str.len_bytes()
         for part in parts:
@@ -51,6 +58,7 @@ def scan_workbook(path: Path, name: str) -> int:
                     f"{columns:,}, which is past the limit for a file of its size. Clear the cells that lie "
                     "far from the table, or copy the table to a new workbook."
                 )
+            check_room(rows, unpacked + _GRID_CELL_BYTES * rows * columns)
     return errors
 
 

@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from mpcnode import Client
 from mpcnode.errors import InputError, RefusedError
 from mpcnode.jobs.registry import JOBS
 from mpcnode.jobs.runner import Seat, run_job
@@ -21,7 +22,7 @@ from mpcnode.proto.control_pb2 import JobQuery, JobRecord, StatusQuery
 from mpcnode.proto.peer_pb2 import Ask, Hello, Signal
 from mpcnode.proto.peer_pb2_grpc import PeerStub
 from mpcnode.version import VERSION
-from tests.support.nodes import Running, ServedNode, exit_codes, introduce, serving, until
+from tests.support.nodes import Running, ServedNode, exit_codes, introduce, served_pair, serving, until
 from tests.support.swap_job import Options
 
 
@@ -216,3 +217,22 @@ def test_a_follow_on_job_finds_only_that_peers_runs_of_that_offer(make_offers, t
             admit(run)
     with pytest.raises(RefusedError, match="only for swap"):
         admit("good", "psi")
+
+
+def test_offers_follow_node_toml_without_a_restart(tmp_path):
+    offer = (
+        '[offers.late]\ninput = "node.toml"\npeers = ["shop"]\nruns_per_day = 9\njobs.swap.features = "all"'
+    )
+    with served_pair(tmp_path) as (bank, shop):
+        without = bank.home.config_path.read_text()
+
+        def ask_after(settings):
+            bank.home.config_path.write_text(without + settings)
+            return shop.submit(peer_dataset="late").wait().exit_code
+
+        assert [ask_after(""), ask_after(offer)] == [3, 0]
+        for typo in ("\n[", "\njobs.swap.bukets = 3"):
+            assert ask_after(offer + typo) == 0
+            assert any("node.toml" in warning for warning in Client(bank.path).status().warnings)
+        assert [ask_after(offer + "\njobs.swap.buckets = 3"), ask_after(offer), ask_after("")] == [3, 0, 3]
+        assert not Client(bank.path).status().warnings

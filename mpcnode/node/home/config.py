@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
@@ -35,10 +36,14 @@ def _check_address(address: str) -> str:
 
 
 def _check_proxy(url: str) -> str:
-    parts = urlsplit(url)
-    if parts.scheme != "http" or not parts.hostname or not parts.port:
-        raise ValueError("a proxy is http://HOST:PORT or http://USER:PASSWORD@HOST:PORT")
-    return url
+    """Python's own messages can quote the password."""
+    with suppress(ValueError):
+        parts = urlsplit(url := url.strip())
+        if parts.scheme == "http" and parts.hostname and parts.port and parts.path in ("", "/"):
+            return url
+    raise ValueError(
+        "a proxy is http://HOST:PORT or http://USER:PASSWORD@HOST:PORT, with signs such as / percent-encoded"
+    )
 
 
 Name = Annotated[str, AfterValidator(check_name)]
@@ -63,12 +68,14 @@ class OfferedJob(Section):
     model_config = ConfigDict(extra="allow")
 
     input: str | None = None  # where this job takes another file than the offer's
+    input_sql: str | None = None
     one_of: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}  # options that the peer picks
     from_run: dict[str, str] = {}  # "input" or a file option -> the name of an earlier run's result
 
 
 class Offer(Section):
-    input: str  # relative to the home
+    input: str = Field(repr=False)  # relative to the home, or a database's address
+    input_sql: str | None = None
     peers: list[Name] = Field(min_length=1)
     runs_per_day: int = Field(ge=1)
     max_peer_rows: int = Field(default=10_000_000, ge=1, le=MAX_ROWS)
@@ -130,7 +137,7 @@ def render_config(config: Config) -> str:
         return f'{key} = "{value}"' if value else f'# {key} = "{example}"'
 
     return f"""\
-# Settings take effect when the node starts. Trust changes take effect at once.
+# Settings take effect when the node starts. Offers and trust changes take effect at once.
 format = {FORMAT}
 name = "{config.name}"
 

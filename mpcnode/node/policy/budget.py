@@ -42,7 +42,9 @@ class Ledger:
 
     def charge(self, offer: str, peer: str, job: str, epsilon: float, rerun_key: str | None) -> None:
         """Runs with one `rerun_key` draw the same noise, so only the first is charged."""
-        budget = self._home.config.offers[offer].epsilon_budget
+        if (terms := self._home.config.offers.get(offer)) is None:
+            raise OverBudgetError("It has just withdrawn that offer.")
+        budget = terms.epsilon_budget
         with self._transaction() as database:
             query = "SELECT epsilon, rerun_key FROM charges WHERE offer = ? AND peer = ?"
             charges = database.execute(query, (offer, peer)).fetchall()

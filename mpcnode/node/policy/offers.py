@@ -1,10 +1,13 @@
 """Offers: what this node lets a peer's request do."""
 
 import json
+import logging
 import math
 import sys
 import tempfile
+import threading
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,12 +19,14 @@ from mpcnode.jobs.options import FileFor, FileOption, JobOptions, Own, flag
 from mpcnode.jobs.registry import load_job
 from mpcnode.jobs.spec import Prepared, Shape, Source
 from mpcnode.limits import MAX_ROWS
-from mpcnode.node.home.config import Offer, OfferedJob
+from mpcnode.node.home.config import Offer, OfferedJob, read_config
 from mpcnode.node.home.folder import Home
 from mpcnode.node.policy.budget import Ledger
 from mpcnode.node.policy.consent import check_allowed, check_explicit, check_parties
+from mpcnode.node.records.audit import audit, log
 from mpcnode.node.records.store import Store
 from mpcnode.proto.peer_pb2 import Ask
+from mpcnode.tables.sources import Export, locate_input
 
 INPUT = "input"
 
@@ -32,7 +37,7 @@ class ApprovedJob:
 
     job: str
     options: JobOptions
-    files: Mapping[str, Path]  # INPUT, and the file options by field name; none if it only computes
+    files: Mapping[str, Path | Export]  # INPUT, and the file options by field name; none if it only computes
     input_name: str
     executor: str = ""
     lanes: int = 0
@@ -46,8 +51,16 @@ class ApprovedJob:
         return INPUT in self.files
 
     def source(self, scratch: Path, party: str, parties: tuple[str, ...] = ()) -> Source:
-        others = {name: path for name, path in self.files.items() if name != INPUT}
-        return Source(self.files[INPUT], self.input_name, scratch, others, party, parties)
+        files = {name: _as_file(file, scratch / f"{name}.parquet") for name, file in self.files.items()}
+        return Source(files.pop(INPUT), self.input_name, scratch, files, party, parties)
+
+
+def _as_file(source: Path | Export, copy: Path) -> Path:
+    if isinstance(source, Path):
+        return source
+    with copy.open("wb") as file:
+        source.write_parquet(file)
+    return copy
 
 
 def read_options(text: str) -> dict[str, Any]:
@@ -65,21 +78,66 @@ class Offers:
         self._home = home
         self._store = store
         self._ledger = Ledger(home)
+        self._text_read = b""
+        self._reloading = threading.Lock()
+        self.problems: list[str] = []  # why the last change to node.toml is not, or not wholly, in force
 
     def validate(self) -> None:
-        """Check each offer's options, and read its file as a job would."""
+        """Check each offer's options, and read its input as a job would."""
         for name, offer in self._home.config.offers.items():
-            for job, terms in offer.jobs.items():
-                where = f"{self._home.config_path}: the offer {name} is wrong for {job}"
-                try:
-                    approved = self._validate_terms(offer, job, self._with_files_read(job, terms))
-                except InputError as error:
-                    raise InputError(f"{where}. {error}") from None
-                if not terms.from_run:
-                    self._validate_input(approved, where)
+            for approved, where in self._validate_offer(name, offer):
+                self._validate_input(approved, where)
+
+    def reload(self) -> None:
+        """Take the offers as node.toml has them now. One that has become wrong stays as it was."""
+        with self._reloading:
+            try:
+                text = self._home.config_path.read_bytes()
+            except OSError:  # as while an editor replaces it
+                return
+            if text == self._text_read and not self.problems:
+                return
+            before = self._home.config
+            offers, problems = self._read_offers(before.offers)
+            self._home.config = before.model_copy(update={"offers": offers})
+            for problem in {*problems} - {*self.problems}:
+                log("offers not reloaded", logging.WARNING, reason=problem)
+            self._text_read, self.problems = text, problems
+            if offers != before.offers:
+                with suppress(OSError):
+                    audit(self._home.path, "offers reloaded", offers=list(offers))
+
+    def _read_offers(self, before: dict[str, Offer]) -> tuple[dict[str, Offer], list[str]]:
+        try:
+            wanted = read_config(self._home.config_path).offers
+        except InputError as error:
+            return before, [f"{error} The offers stay as they were."]
+        offers, problems = {name: before[name] for name in wanted if name in before}, []
+        for name, offer in wanted.items():
+            try:
+                if offer != before.get(name):
+                    self._validate_offer(name, offer)
+                    offers[name] = offer
+            except InputError as error:
+                problems.append(f"{error} The change is not in force.")
+        return offers, problems
+
+    def _validate_offer(self, name: str, offer: Offer) -> list[tuple[ApprovedJob, str]]:
+        """Returns the jobs whose input is at hand, each with how an error about it begins."""
+        jobs = []
+        for job, terms in offer.jobs.items():
+            where = f"{self._home.config_path}: the offer {name} is wrong for {job}"
+            try:
+                approved = self._validate_terms(offer, job, self._with_files_read(job, terms))
+            except InputError as error:
+                raise InputError(f"{where}. {error}") from None
+            if not terms.from_run:
+                jobs.append((approved, where))
+        return jobs
 
     def admit(self, peer: str, ask: Ask) -> ApprovedJob:
         """The job for a peer's request. The text of a RefusedError goes to that peer."""
+        self.reload()
         offer = self._home.config.offers.get(ask.dataset)
         if offer is None or peer not in offer.peers:
             raise RefusedError("It offers you no data set of that name.")
@@ -92,7 +150,10 @@ class Offers:
             check_parties(options, [self._home.config.name, peer])
         except InputError as error:
             raise RefusedError(f"The options are not valid for this offer. {error}") from None
-        files = self._files(offer, terms, options)
+        try:
+            files = self._files(offer, terms, options)
+        except InputError:
+            raise RefusedError("Its data cannot be read at present.") from None
         if terms.from_run:
             folder = self._earlier_results(peer, ask)
             files |= {name: folder / result for name, result in terms.from_run.items()}
@@ -154,10 +215,11 @@ class Offers:
                 return self._home.results_path / record.run_id
         raise RefusedError(f"Your input does not come from an earlier run of yours against {ask.dataset}.")
 
-    def _files(self, offer: Offer, terms: OfferedJob, options: JobOptions) -> dict[str, Path]:
+    def _files(self, offer: Offer, terms: OfferedJob, options: JobOptions) -> dict[str, Path | Export]:
         names = {name: getattr(options, name) for name in options.marked(FileOption)}
-        names[INPUT] = terms.input or offer.input
-        return {name: self._home.path / path for name, path in names.items() if path}
+        sql = terms.input_sql or (None if terms.input else offer.input_sql)
+        table = locate_input(terms.input or offer.input, sql, self._home.path)
+        return {name: self._home.path / path for name, path in names.items() if path} | {INPUT: table}
 
     def _validate_terms(self, offer: Offer, job: str, terms: OfferedJob) -> ApprovedJob:
         kind, config = load_job(job).options, self._home.config
@@ -172,7 +234,7 @@ class Offers:
             check_parties(options, [config.name, *offer.peers])
         files = self._files(offer, terms, options)
         for name, path in files.items():
-            if name not in terms.from_run and not path.is_file():
+            if name not in terms.from_run and isinstance(path, Path) and not path.is_file():
                 raise InputError(f"There is no file {path}.")
         return ApprovedJob(job, options, files, files[INPUT].name)
 

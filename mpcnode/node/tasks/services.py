@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from mpcnode.node.home.folder import Home
 from mpcnode.node.peers.partners import Partners
 from mpcnode.node.peers.rendezvous import Places, Rendezvous
+from mpcnode.node.policy.memory import MemoryBook
 from mpcnode.node.records.metrics import Metrics
 from mpcnode.node.records.results import KeptResults
 from mpcnode.node.records.store import Store
@@ -22,5 +23,6 @@ class Services:
     partners: Partners
     rendezvous: Rendezvous
     inbox: Inbox
+    memory: MemoryBook
     readers: Places  # bounds how many inputs are read at once
     is_trial: bool  # then the peer belongs to the same user, who need not consent to each column

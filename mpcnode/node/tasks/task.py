@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from mpcnode.disk import flush_to_disk
@@ -21,6 +22,7 @@ from mpcnode.net.streams import LinkBrokenError
 from mpcnode.node.execution import executors, warming
 from mpcnode.node.peers.session import Pairing, Progress
 from mpcnode.node.policy.budget import OverBudgetError
+from mpcnode.node.policy.memory import Claim
 from mpcnode.node.policy.offers import ApprovedJob
 from mpcnode.node.records.failures import AbsenceError, CancelledError, OpenRefusalError, for_users
 from mpcnode.node.tasks.journal import Journal
@@ -31,6 +33,7 @@ from mpcnode.node.uploads.gathering import Gathering
 from mpcnode.proto.control_pb2 import JobRecord
 from mpcnode.proto.peer_pb2 import Ask, Lineup
 from mpcnode.shared.schema import Roster
+from mpcnode.tables.room import checking_room
 
 _GRACE_SECONDS = 1.0  # for frames and signals that travel on separate streams to catch up with each other
 _FLUSH_SECONDS = 60.0
@@ -50,6 +53,7 @@ class Task:
         self.state = State.PREPARING
         self.journal = Journal(record, services.home.path, services.store, services.metrics)
         self.workspace = Workspace(services.home, record.id)
+        self.memory = Claim(services.memory, record.job)
         self.seconds = 0.0
         self._services = services
         self._pairing = pairing
@@ -89,6 +93,7 @@ class Task:
             pairing.end(str(error) if is_open else "", isinstance(error, AbsenceError))
         elif record.kind == "name" and record.state == State.PREPARING:
             self._on_bad_submission(self)
+        self.memory.release()
         self._end(error)
         if pairing and pairing.link:
             pairing.link.close(2 * _GRACE_SECONDS)
@@ -102,6 +107,7 @@ class Task:
             self.abandon(error)
             traceback.clear_frames(error.__traceback__)  # they hold the job's tables
             return
+        self.memory.release()
         self._end(report)
         if self._pairing and self._pairing.link:
             if self.record.kind == "offer" and not _is_one_sided(approved):
@@ -194,6 +200,7 @@ class Task:
                 approved.max_peer_rows,
                 on_hang_up,
                 check_peer=approved.check_peer,
+                check_sizes=self.memory.before_running,
             )
             if gathering:
                 uploads = gathering.open_uploads(link)
@@ -221,7 +228,14 @@ class Task:
                 raise pairing.error
 
     def _prepare(self, approved: ApprovedJob) -> Prepared[Any]:
-        with self._services.readers.taken_by(self):
+        def check_room(rows: int, held_bytes: int) -> None:
+            self.check()
+            self.memory.while_reading(approved.input_name, rows, held_bytes)
+
+        with self._services.readers.taken_by(self), checking_room(check_room):
+            for path in approved.files.values():
+                if isinstance(path, Path) and path.suffix == ".shares" and path.is_file():  # read whole
+                    check_room(0, path.stat().st_size)
             began, name = time.perf_counter(), self._services.home.config.name
             prepared = load_job(approved.job).prepare(
                 approved.source(self.workspace.scratch, name, self._roster(approved).parties),

@@ -14,6 +14,7 @@ from mpcnode.node.home.folder import Home, write_whole
 from mpcnode.node.home.identity import Card
 from mpcnode.node.home.pins import Pins
 from mpcnode.node.peers.session import works_with
+from mpcnode.node.policy.memory import free_bytes
 from mpcnode.node.records.audit import audit
 from mpcnode.node.records.failures import OpenRefusalError
 from mpcnode.node.uploads.envelope import VALID_DAYS, BrokenSealError, Envelope, Terms
@@ -32,6 +33,7 @@ from mpcnode.proto.uploads_pb2 import (
 from mpcnode.version import VERSION
 
 _MOST_SECONDS = 5  # that a call waits, so that contributors cannot hold on to the node's threads
+_COPIES_WHILE_CHECKING = 3
 _MAX_TERMS_BYTES = 1 << 18
 
 
@@ -133,6 +135,11 @@ class UploadService(uploads_pb2_grpc.UploadsServicer):
     def _check(self, terms: Terms, manifest: Manifest) -> None:
         check_acceptable(terms, max(manifest.sizes), self._home)
         self._inbox.check_new(terms)
+        if _COPIES_WHILE_CHECKING * max(manifest.sizes) > free_bytes():
+            raise OpenRefusalError(
+                f"{self._name} has too little memory for the upload of {terms.contributor}. "
+                "Use fewer rows or columns."
+            )
 
     def _note_refusal(self, contributor: str, terms: Terms | None, reason: str) -> None:
         """A job that waits for this contributor says why it goes on waiting."""

@@ -1,6 +1,7 @@
 """Two-party secure computation for preparing joint data without showing it."""
 
 import importlib
+import warnings
 from typing import TYPE_CHECKING
 
 from mpcnode.errors import InputError, MpcError, PeerLostError, RefusedError
@@ -17,6 +18,9 @@ __all__ = [
     "reveal",
     "trial",
 ]
+
+# Without AVX2, polars says what to install and then dies of an illegal instruction. This stops at its advice.
+warnings.filterwarnings("error", "Missing required CPU features", RuntimeWarning)
 
 if TYPE_CHECKING:
     from mpcnode.client.api import Client, Result, reveal, trial

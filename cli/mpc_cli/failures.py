@@ -45,6 +45,8 @@ def explain(error: BaseException) -> str:
             return f"{disk} is full. Free some space, and run the command again."
         case OSError(strerror=str(cause), filename=file):
             return f"{cause}{f': {file}' if file else ''}. Mend that, and try again."
+        case RuntimeWarning() if "CPU features" in str(error):
+            return 'This processor lacks AVX2, which polars expects. Run: pip install "polars[rtcompat]"'
         case MemoryError():
             return "This machine ran out of memory. Use fewer rows or columns, or a larger machine."
     return (

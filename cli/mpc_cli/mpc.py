@@ -205,8 +205,9 @@ def fetch(job: str, home: Path | None, out: Path, wait: float | None, force: boo
 @json_flag
 def peers(home: Path | None, check: bool, as_json: bool) -> None:
     """List the trusted partners, and whether they are connected."""
-    with _control(home) as control:
-        node = control.status(check)
+    from mpcnode.client import party
+
+    node = party.peers(find_home(home), check)
     for warning in node.warnings:
         tell(f"Warning: {warning}")
     if as_json:

@@ -1,5 +1,6 @@
 """The operator's command: make a node, say whom it trusts, and run it."""
 
+import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -152,4 +153,5 @@ def _show_card(card: "Card") -> None:
 
 
 def main() -> None:
+    os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"  # a node forks only to start another program
     run_command(mpcnode)

@@ -9,8 +9,9 @@ from mpcnode.client.folder import ResultFolder
 from mpcnode.client.request import Arrangement, JobRequest, Report, Watcher
 from mpcnode.errors import InputError
 from mpcnode.node.home.folder import Home
+from mpcnode.node.peers.probe import probe
 from mpcnode.node.policy.consent import check_roster
-from mpcnode.proto.control_pb2 import JobRecord
+from mpcnode.proto.control_pb2 import JobRecord, NodeStatus, Peer
 from mpcnode.shared.schema import Roster
 
 if TYPE_CHECKING:
@@ -76,6 +77,29 @@ def jobs(home: Path, key: str, limit: int) -> list[JobRecord]:
         with NodeConnection(home) as connection:
             records += connection.jobs(key, limit)
     return sorted(records, key=lambda record: record.submitted_at, reverse=True)[: limit or None]
+
+
+def peers(home: Path, check: bool) -> NodeStatus:
+    """A contributor's home has no node to ask, so the steps of reaching its partners are tried from here."""
+    own = Home(home)
+    if (home / "jobs.sqlite").exists() or not own.config_path.exists() or own.config.listen:
+        with NodeConnection(home) as connection:
+            return connection.status(check)
+    status = NodeStatus(warnings=["No node has run in this home, which suits a contributor only."])
+    for card in own.peers().values():
+        route = own.route(card)
+        checks = probe(card, route.address, route.proxy, own.key_path) if check and route.address else []
+        expires_at = card.expires.isoformat()
+        status.peers.append(
+            Peer(
+                name=card.name,
+                fingerprint=card.fingerprint,
+                expires_at=expires_at,
+                address=route.address,
+                checks=checks,
+            )
+        )
+    return status
 
 
 def _roster_if_contributor(home: Path, request: JobRequest, arrangement: Arrangement) -> Roster | None:

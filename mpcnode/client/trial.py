@@ -1,5 +1,6 @@
 """A trial run: two real node processes on this machine, and any contributors, with throw-away keys."""
 
+import os
 import secrets
 import subprocess
 import sys
@@ -191,7 +192,9 @@ class _NodeProcess:
             stdout=subprocess.PIPE,
             stderr=self._log,
             text=True,
-            start_new_session=True,  # Ctrl-C reaches this process alone, which then tidies up
+            # So that Python spawns. A fork, as on macOS, runs gRPC's fork handlers, which can crash.
+            close_fds=False,  # only descriptors marked as inheritable pass
+            env=os.environ | {"GRPC_ENABLE_FORK_SUPPORT": "0"},
         )
 
     def __enter__(self) -> Self:
@@ -208,5 +211,8 @@ class _NodeProcess:
                 return
             yield line.strip()
         self._log.seek(0)
-        last_words = self._log.read().strip().rpartition("\n")[2]
+        log = self._log.read()
+        if "Missing required CPU features" in log:
+            raise RuntimeWarning(log[log.rindex("Missing required CPU features") :])
+        last_words = log.strip().rpartition("\n")[2]
         raise MpcError(f"A trial node did not start: {last_words or 'it was killed.'}")

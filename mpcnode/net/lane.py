@@ -42,6 +42,7 @@ class Stream:
     cancel: Callable[[], object] = lambda: None
     next_number: int | None = None
     is_drained: bool = False  # nothing more can be read
+    pulses_since: int = 0  # signs that the connection has outlived the stream
     is_over: bool = False  # nothing more can be sent
 
 
@@ -77,8 +78,6 @@ class Lane:
                 message = next(stream.incoming)
             except (StopIteration, grpc.RpcError):
                 stream.is_drained = True
-                if self._report:
-                    stream.cancel()  # which tells the peer, if the cause was a frame that gRPC refused
                 continue
             if stream.next_number is None:
                 stream.next_number = int.from_bytes(message[:_NUMBER_BYTES], "little")
@@ -148,6 +147,14 @@ class Lane:
         if not call.add_callback(lambda: self._note_over(stream)):
             self._note_over(stream)
         return True
+
+    def note_pulse(self) -> None:
+        """A stream that has ended by itself, as for an oversized frame, gets no successor."""
+        stream = self._stream
+        if stream and stream.is_drained:
+            stream.pulses_since += 1
+            if stream.pulses_since > 1 and not self._is_closed and self._peer_closed_after is None:
+                self.abort()
 
     def stop_resuming(self) -> None:
         with self._changed:

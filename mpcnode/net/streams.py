@@ -21,7 +21,7 @@ from mpcnode.net.lane import Lane, LinkBrokenError, Position, Stream
 __all__ = ["SERVICE", "GrpcLink", "LinkBrokenError", "serve_lanes"]
 
 SERVICE = "mpcnode.peer.v1.Peer"
-_REFUSALS = (grpc.StatusCode.NOT_FOUND, grpc.StatusCode.RESOURCE_EXHAUSTED, grpc.StatusCode.CANCELLED)
+_REFUSALS = (grpc.StatusCode.NOT_FOUND, grpc.StatusCode.RESOURCE_EXHAUSTED)
 _MAX_UNCLAIMED = 2 * MAX_LANES  # lanes that a peer may open ahead of this side
 
 
@@ -63,6 +63,11 @@ class GrpcLink:
                 lane.hear(position)
             else:
                 self.abort()
+
+    def note_pulse(self) -> None:
+        with self._lock:
+            for lane in self._lanes.values():
+                lane.note_pulse()
 
     def note_cut(self) -> None:
         with self._lock:

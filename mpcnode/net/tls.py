@@ -1,12 +1,18 @@
 """gRPC connections under mutual TLS, where each side trusts exactly the certificates that it has pinned."""
 
+import base64
+import os
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 import grpc
 
 from mpcnode.errors import MpcError
+
+# gRPC's own resolver misses names that only the system's knows, as on a VPN. Read when gRPC first dials.
+os.environ.setdefault("GRPC_DNS_RESOLVER", "native")
 
 # Every certificate carries this host name. Identity comes from the pin, so addresses are free to change.
 HOST_NAME = "mpcnode"
@@ -50,10 +56,22 @@ def dial(
         ("grpc.use_local_subchannel_pool", 1),
         ("grpc.enable_retries", 0),
         ("grpc.service_config_disable_resolution", 1),
-        ("grpc.http_proxy", proxy) if proxy else ("grpc.enable_http_proxy", 0),
+        ("grpc.enable_http_proxy", 0),
     ]
+    if proxy:
+        # Not as a URL: gRPC bypasses a proxy whose URL it dislikes, and logs that URL.
+        options += [("grpc.http_connect_server", address), ("grpc.default_authority", HOST_NAME)]
+        options += [("grpc.http_connect_headers", ":".join(header)) for header in proxy_login(proxy).items()]
+        address = urlsplit(proxy).netloc.rpartition("@")[2]
     credentials = grpc.ssl_channel_credentials(pinned, identity, identity)
     return grpc.secure_channel(f"dns:///{address}", credentials, options)
+
+
+def proxy_login(proxy: str) -> dict[str, str]:
+    """The header for the user and password in a proxy's URL, if it has them."""
+    url = urlsplit(proxy)
+    login = base64.b64encode(unquote(f"{url.username}:{url.password or ''}").encode()).decode()
+    return {"Proxy-Authorization": f"Basic {login}"} if url.username else {}
 
 
 def drop(channel: grpc.Channel) -> None:

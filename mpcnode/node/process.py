@@ -4,7 +4,6 @@ import faulthandler
 import gc
 import logging
 import os
-import resource
 import shutil
 import signal
 import sys
@@ -18,6 +17,7 @@ from typing import NoReturn
 
 from mpcnode.errors import MpcError
 from mpcnode.node.execution import allocator, warming
+from mpcnode.node.execution.system import forbid_core_dumps
 from mpcnode.node.records.audit import log
 from mpcnode.node.server import Node
 from mpcnode.node.tasks.states import State
@@ -26,6 +26,7 @@ from mpcnode.tables.spill import forbid_spilling
 _WARM_SECONDS = 10  # after this long, the node says that it is ready and goes on warming
 _REPEAT_SECONDS = 60
 _POLL_SECONDS = 0.05
+_UNKNOWN_KEY = "The other side's certificate is unknown: its card is not trusted here."
 
 
 def serve(home: Path) -> NoReturn:
@@ -33,6 +34,8 @@ def serve(home: Path) -> NoReturn:
     signals: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda number, frame: signals.append(number))
+    if hasattr(signal, "SIGHUP"):  # often sent to ask for a reload, which needs no signal here
+        signal.signal(signal.SIGHUP, lambda number, frame: None)
     node = _start(home, trial=False)
     config = node.home.config
     warmer = threading.Thread(target=node.warm, name="warming", daemon=True)
@@ -68,6 +71,9 @@ def serve_trial(home: Path, job: str, warm: bool) -> NoReturn:
     if not home.resolve().is_relative_to(Path(tempfile.gettempdir()).resolve()):
         raise MpcError(f"A trial removes its home, so {home} must be in the folder for temporary files.")
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
+    if hasattr(os, "setsid"):
+        with suppress(PermissionError):
+            os.setsid()  # or a closed terminal would end it before it has removed its home
     watcher = threading.Thread(target=exit_with_parent, daemon=True)
     try:
         node = _start(home, trial=True)
@@ -86,8 +92,7 @@ def serve_trial(home: Path, job: str, warm: bool) -> NoReturn:
 
 def _start(home: Path, trial: bool) -> Node:
     os.umask(0o077)
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core dump would hold keys and tables
-    os.environ.update(no_grpc_proxy="")  # or gRPC lets `no_proxy` bypass the proxy that node.toml names
+    forbid_core_dumps()
     forbid_spilling()
     allocator.share_one_heap()
     node = Node(home, trial)
@@ -129,12 +134,14 @@ def _relay_native_log(node: Node, descriptor: int) -> None:
         for line in lines:
             if "Handshake failed" in line:
                 reason = _handshake_failure(line)
+                if reason == _UNKNOWN_KEY:
+                    node.inbox.note_unknown_key()
                 # A refused node keeps trying, and anyone can knock on an open port.
                 if time.monotonic() - last_seen.get(reason, float("-inf")) > _REPEAT_SECONDS:
                     last_seen[reason] = time.monotonic()
                     with suppress(OSError):
                         node.audit("connection refused", reason=reason)
-            elif ".cc:" in line:  # other libraries' lines may quote cells
+            elif ".cc:" in line and "Authorization" not in line:  # others may quote cells, or a proxy's login
                 log("grpc", logging.INFO, message=line.partition("] ")[2].strip()[:500])
 
 
@@ -144,5 +151,5 @@ def _handshake_failure(line: str) -> str:
     if "not yet valid" in line:
         return "The other side's certificate is not yet valid. Check both clocks."
     if "CERTIFICATE_VERIFY_FAILED" in line:
-        return "The other side's certificate is unknown: its card is not trusted here."
+        return _UNKNOWN_KEY
     return "The other side did not complete mutual TLS."

@@ -69,7 +69,7 @@ class Node:
         home, config, changed = self.home, self._config, self._changed
         home.check_private()
         self.store = Store(home.path / "jobs.sqlite")
-        inbox = Inbox(home, changed)
+        self.inbox = inbox = Inbox(home, changed)
         port = None
         if config.listen:
             server = self._new_server(config.max_jobs * (2 * MAX_LANES + 1) + 256, tls.PEER_SERVER_OPTIONS)

@@ -114,7 +114,9 @@ def test_through_proxies_and_a_taken_port(tmp_path, monkeypatch):
     twin = ServedNode(tmp_path, "twin", listen=bank.address)
     login = base64.b64encode(b"shop:secret").decode()
     with Relay(bank.address) as forwarder, Relay(forwarder.address, login) as proxy:
-        route = f'[peers.bank]\naddress = "{forwarder.address}"\nproxy = "http://shop:secret@{proxy.address}"'
+        route = (
+            f'[peers.bank]\naddress = "{forwarder.address}"\nproxy = " HTTP://shop:secret@{proxy.address}"'
+        )
         shop = ServedNode(tmp_path, "shop", settings=route)
         introduce(bank, shop)
         with serving(bank, shop):

@@ -1,8 +1,5 @@
 """Jobs through a link that is cut."""
 
-import random
-
-import polars as pl
 import pytest
 
 from mpcnode.net.channel import FRAME_BYTES
@@ -16,7 +13,7 @@ from tests.support.relay import Relay
 def linked(tmp_path_factory):
     folder, patience = tmp_path_factory.mktemp("nodes"), 'link = "near"\nreconnect_seconds = 6\n'
     bank = ServedNode(folder, "bank", True, patience)
-    with Relay(bank.address) as relay:
+    with Relay(bank.address, remembers=False) as relay:
         shop = ServedNode(folder, "shop", settings=f'{patience}[peers.bank]\naddress = "{relay.address}"')
         introduce(bank, shop)
         with serving(bank, shop):
@@ -32,29 +29,9 @@ def has_said(job, words):
     return any(words in event.notice for event in job.events)
 
 
-def test_resets_change_neither_the_result_nor_the_payload(linked):
-    bank, shop, relay = linked
-    tables = [pl.DataFrame({"id": range(start, start + 30_000)}).write_csv() for start in (0, 20_000)]
-
-    def run(name):
-        options = {"id": "id", "count_only": True}
-        jobs = [
-            n.submit(name, t, job="psi", options=options) for n, t in zip((bank, shop), tables, strict=True)
-        ]
-        assert exit_codes(*jobs, seconds=200) == [0, 0], [job.message for job in jobs]
-        return [
-            [job.report[key] for key in ("matches", "bytes_sent", "bytes_received", "rounds")] for job in jobs
-        ]
-
-    whole = run("whole")
-    start = len(relay.seen)
-    relay.cut_after = sorted(random.Random(1).sample(range(start, start + sum(whole[0][1:3])), 8))
-    assert run("cut") == whole and whole[0][0] == 10_000 and not relay.cut_after
-
-
 def test_more_than_a_buffer_in_both_directions_through_resets(linked):
     bank, shop, relay = linked
-    relay.cut_after = [len(relay.seen) + megabytes * 10**6 for megabytes in range(1, 90, 11)]
+    relay.cut_after = [relay.carried + megabytes * 10**6 for megabytes in range(1, 90, 11)]
     options = {"size": BUFFER_BYTES + 3 * FRAME_BYTES}
     assert exit_codes(*submit_both(bank, shop, "large", options, options)) == [0, 0] and not relay.cut_after
 

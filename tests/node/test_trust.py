@@ -250,3 +250,14 @@ def test_a_trusted_peer_that_sends_nonsense_harms_no_other_job(nodes, bystanders
         held.put(None)
     assert "Traceback" not in bank.log() and "\x1b" not in bank.log()
     assert not [job for job in bank.jobs() if job.peer == "noisy"]
+
+
+def test_a_certificate_that_expires_during_a_job_is_named_on_both_sides(tmp_path):
+    bank, shop = ServedNode(tmp_path, "bank", listen=True), ServedNode(tmp_path, "shop")
+    with serving(bank, shop):
+        write_whole(shop.home.key_path, new_identity("shop", days=6 / 86_400))
+        shop.home.write_card()
+        introduce(bank, shop)
+        options = {"busy_until": str(tmp_path / "never")}
+        for job in submit_both(bank, shop, "lapsing", options, options):
+            assert job.wait().exit_code == 3 and "expired" in job.message, job.message

@@ -11,6 +11,7 @@ import pytest
 
 import mpcnode
 from mpcnode import InputError, MpcError, PeerLostError, RefusedError
+from mpcnode.client import party as party_commands
 from mpcnode.client.carrier import Carrier
 from mpcnode.client.contribution import contributions
 from mpcnode.node.home.folder import Home
@@ -281,3 +282,30 @@ def test_one_party_alone_gets_the_result_and_a_stopped_job_gives_none(parties):
     with ThreadPoolExecutor(3) as pool:
         errors = [side.exception() for side in [pool.submit(side, party) for party in THREE]]
     assert [error.exit_code for error in errors] == [2, 2, 3] and "spent" in str(errors[2])
+
+
+def test_the_nodes_hear_of_an_earlier_damaged_upload_and_of_an_untrusted_key(parties, tmp_path, caplog):
+    parties.upload("telco", "told")
+    terms, paths = parties.held("telco", "told")
+    halves = read(paths)
+    parties["telco"].cancel("told")
+    with pytest.raises(RefusedError, match="damaged"):
+        parties.send("telco", terms.model_copy(update={"id": "1" * 32}), halves)
+    stranger, four = ServedNode(tmp_path, "mall"), (*THREE, "mall")
+    for node in (parties.bank, parties.shop):
+        stranger.home.trust(node.home.card_path)
+    with parties.running("told", "bank", "shop", parties=four) as nodes:
+        until(lambda: caplog.text.count("The upload of telco is damaged") == 2)
+        with pytest.raises(RefusedError, match="refuses this node's certificate"):
+            mpcnode.Client(stranger.path).submit("psi", table("mall"), name="told", parties=four, id="id")
+        until(lambda: caplog.text.count("both nodes must trust the current card of mall") == 2)
+        parties["bank"].cancel("told")
+    assert all(node.exception() for node in nodes)
+
+
+def test_checking_peers_passes_for_and_from_a_contributor(parties):
+    for home in ("bank", "shop", "telco"):
+        checks = [
+            check for peer in party_commands.peers(parties.folder / home, True).peers for check in peer.checks
+        ]
+        assert checks and all(check.ok for check in checks), checks

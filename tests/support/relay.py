@@ -1,15 +1,16 @@
 """A TCP relay on loopback, which can also act as an HTTP CONNECT proxy for its one target."""
 
 import socket
+import struct
 import threading
 from contextlib import suppress
 
 
 class Relay:
-    def __init__(self, target, login=None):
+    def __init__(self, target, login=None, remembers=True):
         """With `login`, the value of Proxy-Authorization to demand, it speaks CONNECT."""
         self.target, self._login = target, login
-        self.seen = bytearray()
+        self.seen, self.carried, self._remembers = bytearray(), 0, remembers
         self.is_down = False  # then it takes no connection
         self.cut_after = []  # it cuts once it has carried each of these many bytes
         self._sockets = []
@@ -18,8 +19,10 @@ class Relay:
         threading.Thread(target=self._accept, daemon=True).start()
 
     def cut(self):
+        """Reset every connection."""
         for connection in self._sockets:
             with suppress(OSError):
+                connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
                 connection.shutdown(socket.SHUT_RDWR)
 
     def __enter__(self):
@@ -49,6 +52,8 @@ class Relay:
                 near.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
             host, port = self.target.split(":")
             far = socket.create_connection((host, int(port)))
+            for each in (near, far):
+                each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self._sockets += [near, far]
             threading.Thread(target=self._copy, args=(far, near), daemon=True).start()
             with far:
@@ -57,10 +62,11 @@ class Relay:
     def _copy(self, source, sink):
         with suppress(OSError):
             while data := source.recv(1 << 16):
-                self.seen += data
+                self.carried += len(data)
+                self.seen += data if self._remembers else b""
                 sink.sendall(data)
                 with suppress(IndexError):
-                    if len(self.seen) > self.cut_after[0]:
+                    if self.carried > self.cut_after[0]:
                         self.cut_after.pop(0)
                         self.cut()
         with suppress(OSError):

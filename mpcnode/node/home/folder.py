@@ -4,6 +4,7 @@ import json
 import os
 import socket
 import stat
+import sys
 import tempfile
 from functools import cached_property
 from pathlib import Path
@@ -68,6 +69,8 @@ class Home:
 
     def check_private(self) -> None:
         """Whoever reads a key is this node, and whoever writes to the home decides whom it trusts."""
+        if sys.platform == "win32":  # whose access lists do not show in a file's mode
+            return
         keys = (self.key_path, self.path / CONTROL_KEY)
         for path in (*keys, self.path, self.config_path, self.peers_path, self.analysts_path):
             forbidden = stat.S_IWOTH | (stat.S_IROTH if path in keys else 0)

@@ -27,6 +27,10 @@ _FIRST_RETRY_SECONDS = 0.05
 _LAST_RETRY_SECONDS = 3.0
 _FAREWELL_SECONDS = 0.5  # for a Bye or a Hello to arrive before the connection is dropped
 _FINAL_REFUSALS = 3  # in a row, since a connection that is reset can look like one
+_NO_SESSION_EXPECTED = (
+    "It has no address and has not connected, which is normal for a contributor. "
+    "If it serves a node, ask them to run `mpc peers --check`."
+)
 
 
 @dataclass
@@ -127,6 +131,13 @@ class Partners:
     def check(self, card: Card) -> list[Check]:
         route, partner = self._home.route(card), self[card.name]
         checks = probe(card, route.address, route.proxy, self._home.key_path) if route.address else []
+        if (
+            not route.address
+            and not partner.session
+            and not card.is_expired
+            and self._only_contributes(card.name)
+        ):
+            return [Check(step="card", ok=True, detail=_NO_SESSION_EXPECTED)]
         if all(check.ok for check in checks):
             partner.redial.set()
             with self._changed:
@@ -142,6 +153,13 @@ class Partners:
                 partner.redial.set()
                 for session in partner.sessions:
                     session.close()
+
+    def _only_contributes(self, name: str) -> bool:
+        """As far as this node can tell: a card does not say whether its holder serves a node."""
+        config, partner = self._home.config, self[name]
+        is_named = name in config.peers or any(name in offer.peers for offer in config.offers.values())
+        has_a_node = any(other.session for other in list(self._partners.values()))  # to compute with
+        return has_a_node and not (is_named or partner.answers or partner.problem)
 
     def _answer(self, signals: Iterator[Signal], context: grpc.ServicerContext) -> Iterator[Signal]:
         card = self.pins.caller(context)

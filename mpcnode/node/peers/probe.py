@@ -1,15 +1,14 @@
 """Reaches a peer one step at a time, to name the step that fails. gRPC reports only that one did."""
 
-import base64
 import http.client
 import socket
 import ssl
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
-from mpcnode.net.tls import HOST_NAME
+from mpcnode.net.tls import HOST_NAME, proxy_login
 from mpcnode.node.home.config import split_address
 from mpcnode.node.home.identity import Card
 from mpcnode.proto.control_pb2 import Check
@@ -56,11 +55,8 @@ def _steps(
 
     if proxy:
         yield "proxy", f"It connects to {address}.", f"The proxy does not connect to {address} (CAUSE)."
-        login = base64.b64encode(unquote(f"{via.username}:{via.password or ''}").encode()).decode()
         connection.close()
-        connection.set_tunnel(
-            *split_address(address), {"Proxy-Authorization": f"Basic {login}"} if via.username else {}
-        )
+        connection.set_tunnel(*split_address(address), proxy_login(proxy))
         connection.connect()
 
     yield (

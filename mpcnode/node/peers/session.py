@@ -230,7 +230,11 @@ class PeerSession:
         is_passing = kind == "pulse" or (kind == "receipt" and not signal.receipt.HasField("closed_after"))
         self._received += not is_passing
         self._heard_at = time.monotonic()
-        if kind in ("pulse", "receipt"):
+        if kind == "pulse":
+            for link in self._links():
+                link.note_pulse()
+            return None
+        if kind == "receipt":
             self._hear_receipt(signal)
             return None
         if kind == "bye":

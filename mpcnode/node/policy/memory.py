@@ -1,19 +1,18 @@
 """Refuses a job that the node's memory would not hold. docs/scaling.md gives the estimate and its source."""
 
-import sys
+import re
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
-
 from mpcnode.errors import InputError
 from mpcnode.jobs.spec import Shape
 from mpcnode.node.records.failures import OpenRefusalError
 
 _MB = 10**6
+_PROC = Path("/proc")
 _SPARE_BYTES = 50 * _MB
 _COPIES_WHILE_READING = 3  # the cells as typed, and the ids and numbers made from them
 
@@ -117,19 +116,22 @@ class Claim:
 
 def free_bytes() -> int:
     """What this process can still take, within the machine, its container and its own limits."""
-    return min(psutil.virtual_memory().available + psutil.swap_memory().free, *_under_limits(), sys.maxsize)
+    if (_PROC / "self/limits").exists():
+        return min(_linux_rooms())
+    import psutil
+
+    return int(psutil.virtual_memory().available + psutil.swap_memory().free)
 
 
-def _under_limits() -> Iterator[int]:
-    if sys.platform != "linux":
-        return
-    process = psutil.Process()
-    used = process.memory_info()
-    for kind, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
-        if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
-            yield limit - taken
+def _linux_rooms() -> Iterator[int]:
+    text = "".join((_PROC / name).read_text() for name in ("meminfo", "self/status", "self/limits"))
+    sizes = {name: int(count) * 1024 for name, count in re.findall(r"(\w+):\s+(\d+) kB", text)}
+    yield sizes["MemAvailable"] + sizes["SwapFree"]
+    for limit, used in (("address space", "VmSize"), ("data size", "VmData")):
+        if match := re.search(rf"Max {limit}\s+(\d+)", text):
+            yield int(match[1]) - sizes[used]
     with suppress(OSError):
-        yield from cgroup_room(Path("/proc/self/cgroup").read_text(), Path("/sys/fs/cgroup"))
+        yield from cgroup_room((_PROC / "self/cgroup").read_text(), Path("/sys/fs/cgroup"))
 
 
 def cgroup_room(memberships: str, root: Path) -> Iterator[int]:

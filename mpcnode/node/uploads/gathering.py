@@ -48,7 +48,7 @@ class Gathering:
             for upload in self._candidates():
                 if upload.failure and not upload.is_disputed:
                     inbox.update(upload, failure="")  # that was an earlier job's
-            inbox.postings.append(self._posting)
+            inbox.post(self._posting)
 
     def not_here(self) -> list[str]:
         present = {upload.terms.contributor for upload in self._candidates()}

@@ -60,6 +60,7 @@ class Inbox:
         self._home = home
         self._path = home.path / "uploads"
         self._uploads: dict[str, StoredUpload] = {}
+        self._refusals: dict[str, tuple[str, str]] = {}  # by contributor: the job's name if known, and why
         for path in self._path.glob(f"*/{_RECORD}"):
             try:
                 self._uploads[path.parent.name] = upload = StoredUpload.model_validate_json(path.read_bytes())
@@ -76,6 +77,39 @@ class Inbox:
         """The unused uploads under a job's name."""
         with self.changed:
             return [u for u in self._uploads.values() if u.stage is Stage.HELD and u.terms.name == name]
+
+    def post(self, posting: Posting) -> None:
+        with self.changed:
+            self.postings.append(posting)
+            self._show_refusals(posting)
+
+    def note_refusal(self, contributor: str, name: str, reason: str) -> None:
+        """A job that waits for this contributor, now or later, says why it goes on waiting."""
+        with self.changed:
+            self._refusals[contributor] = name, reason
+            for posting in self.postings:
+                self._show_refusals(posting)
+            if not name:  # it cannot be told which later job that would concern
+                del self._refusals[contributor]
+            self.changed.notify_all()
+
+    def note_unknown_key(self) -> None:
+        """TLS does not tell whose it was."""
+        own_name = self._home.config.name
+        with self.changed:
+            for posting in self.postings:
+                for name in posting.roster.contributors:
+                    posting.refusals.setdefault(
+                        name,
+                        f"{own_name} has turned away a key that it does not trust. If that was {name}, "
+                        f"both nodes must trust the current card of {name}.",
+                    )
+            self.changed.notify_all()
+
+    def _show_refusals(self, posting: Posting) -> None:
+        for contributor, (name, reason) in self._refusals.items():
+            if contributor in posting.roster.contributors and name in ("", posting.roster.name):
+                posting.refusals[contributor] = reason
 
     def file(self, upload: StoredUpload, node: str, kind: Literal["upload", "results"]) -> Path:
         return self._path / upload.terms.id / f"{node}.{kind}"
@@ -105,6 +139,7 @@ class Inbox:
             self._path.mkdir(mode=0o700, exist_ok=True)
             folder.rename(self._path / terms.id)
             self._uploads[terms.id] = upload
+            self._refusals.pop(terms.contributor, None)
             for other in earlier:
                 self.remove(other, "upload replaced")
             self.changed.notify_all()

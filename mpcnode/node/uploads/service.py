@@ -142,15 +142,10 @@ class UploadService(uploads_pb2_grpc.UploadsServicer):
             )
 
     def _note_refusal(self, contributor: str, terms: Terms | None, reason: str) -> None:
-        """A job that waits for this contributor says why it goes on waiting."""
+        name = terms.name if terms else ""
         with suppress(OSError):
-            name = terms.name if terms else ""
             audit(self._home.path, "upload refused", contributor=contributor, name=name, reason=reason)
-        with self._inbox.changed:
-            for posting in self._inbox.postings:
-                if contributor in posting.roster.contributors and name in ("", posting.roster.name):
-                    posting.refusals[contributor] = reason
-            self._inbox.changed.notify_all()
+        self._inbox.note_refusal(contributor, name, reason)
 
     def _standing(self, upload: StoredUpload) -> Standing:
         roster = upload.terms.roster

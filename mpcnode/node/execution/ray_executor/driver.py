@@ -6,7 +6,6 @@ It reads a `Request` on one line, and answers on one line with the workers' cont
 
 import json
 import os
-import resource
 import secrets
 import shutil
 import sys
@@ -17,6 +16,7 @@ from typing import Any, NamedTuple, NoReturn
 import psutil
 
 from mpcnode.errors import MpcError
+from mpcnode.node.execution.system import forbid_core_dumps
 from mpcnode.version import VERSION
 
 _SMALLEST_STORE_BYTES = 80 << 20
@@ -36,7 +36,7 @@ class _Worker:
         from mpcnode.node.execution.ray_executor.worker import Worker
 
         # Others on a cluster can read Ray's logs and core dumps, and a library's last words may quote a cell.
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        forbid_core_dumps()
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
         self._worker = Worker(ray.util.get_node_ip_address(), certificate)
         return self._worker.address, self._worker.certificate

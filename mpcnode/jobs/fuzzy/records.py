@@ -107,7 +107,7 @@ def prepare(source: Source, options: FuzzyOptions) -> Prepared[Records]:
         rows=table.rows, columns=names, public=Facts(fields_listed=is_listed, keys=rules).model_dump()
     )
     records = Records(table.cells, values, keys, notices)
-    return Prepared(records, shape, notices, lambda: table.describe([*{*key_columns}], used))
+    return Prepared(records, shape, notices, lambda: table.describe(sorted(set(key_columns)), used))
 
 
 def _columns_of(table: Table, field: str) -> list[str]:

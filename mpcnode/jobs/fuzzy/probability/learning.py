@@ -81,8 +81,7 @@ def log_odds(party: Party, plan: Plan, model: OwnModel, judged: Judged) -> Bits:
     scale = own_log - _fixed(math.log(max(in_sample, 1) * LOW_OVERLAP)) if is_receiver else -own_log
     overlap = to_bits(party, (learnt.log_matches + Ints(party.index, np.array([scale]), bits)) * 2)
     cut = to_ints(party, evaluate(party, _cut, overlap), bits)
-    lookups = [(learnt.log_chances, levels[:, batch]) for batch in batches]
-    matches = Ints.concatenate(run_lanes(party, _log_matches, lookups))
+    matches = Ints.concatenate([_log_matches(party, learnt, levels[:, batch]) for batch in batches])
     total = addends(party, matches + learnt.log_odds + cut - strangers)
     return evaluate(party, _capped, *total, flags, _cap(party, learnt).repeat(count))
 
@@ -125,9 +124,8 @@ def _log_strangers(party: Party, task: tuple[int, Strangers | None, slice, Array
     return sums[:, 0]
 
 
-def _log_matches(party: Party, task: tuple[Ints, Array]) -> Ints:
-    log_chances, levels = task
-    return Lookup(party, levels, LEVELS + 1).sums(log_chances, levels.shape[1])
+def _log_matches(party: Party, learnt: _Learnt, levels: Array) -> Ints:
+    return Lookup(party, levels, LEVELS + 1).sums(learnt.log_chances, levels.shape[1])
 
 
 def _learn(

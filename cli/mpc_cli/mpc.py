@@ -95,7 +95,9 @@ def sample(job: str, out: Path) -> None:
 @mpc.command()
 @click.argument("first", type=PATH)
 @click.argument("second", type=PATH)
-@click.option("-o", "--out", type=PATH, metavar="FILE", required=True, help="A .csv or .parquet file.")
+@click.option(
+    "-o", "--out", type=PATH, metavar="FILE", required=True, help="A .csv or .parquet file; for trees, .txt."
+)
 @force_flag
 def reveal(first: Path, second: Path, out: Path, force: bool) -> None:
     """Join both parties' shares into the table that they hide.

@@ -10,7 +10,7 @@ from mpcnode.jobs.options import flag
 if TYPE_CHECKING:
     from mpcnode.client.preview import Preview
 
-_HEADLINES = ("matches", "kept", "dropped", "threshold", "auc", "ks")
+_HEADLINES = ("matches", "kept", "dropped", "threshold", "auc", "ks", "baseline_auc", "lift")
 
 
 def show_cost(report: dict[str, Any]) -> None:

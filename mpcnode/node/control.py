@@ -26,7 +26,7 @@ from mpcnode.node.home.pins import Pins
 from mpcnode.node.policy.consent import check_allowed, check_explicit, check_parties, check_roster
 from mpcnode.node.policy.offers import INPUT, ApprovedJob, read_options
 from mpcnode.node.records.audit import audit
-from mpcnode.node.records.failures import CancelledError
+from mpcnode.node.records.failures import CancelledError, CutUploadError
 from mpcnode.node.tasks.intake import Intake
 from mpcnode.node.tasks.journal import failure_event
 from mpcnode.node.tasks.services import Services
@@ -94,10 +94,10 @@ class ControlService(control_pb2_grpc.ControlServicer):
                 approved, submission.wait_seconds if submission.HasField("wait_seconds") else _WAIT_SECONDS
             )
         except GeneratorExit:
-            task.abandon(_upload_cut())
+            task.abandon(CutUploadError())
             raise
         except Exception as error:
-            task.abandon(_upload_cut() if isinstance(error, grpc.RpcError) else error)
+            task.abandon(CutUploadError() if isinstance(error, grpc.RpcError) else error)
         if submission.detach:
             task.journal.await_input_check(_DETACH_SECONDS)
             if not task.record.exit_code:
@@ -251,7 +251,7 @@ class ControlService(control_pb2_grpc.ControlServicer):
             with files[request.chunk.file].open("ab") as file:
                 file.write(request.chunk.data)
         else:
-            raise _upload_cut()
+            raise CutUploadError()
         for name, path in files.items():
             if not path.exists():
                 raise InputError(f"The client sent no file for {flag(name)}.")
@@ -266,7 +266,3 @@ class ControlService(control_pb2_grpc.ControlServicer):
             MAX_ROWS if self._services.is_trial else config.max_peer_rows,
             contributors,
         )
-
-
-def _upload_cut() -> CancelledError:
-    return CancelledError("The client went away before its input had arrived, so the job was cancelled.")

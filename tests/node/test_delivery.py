@@ -95,7 +95,9 @@ def test_a_job_outlives_its_client_but_a_cut_upload_is_no_job(pair):
     waiting = fetch(bank, "left").reach("waiting_for")
     assert shop.submit("left").wait().exit_code == 0
     assert waiting.wait().files["own.txt"] == b"7\n"
+    patient = shop.submit("cut").reach("waiting_for")
     assert "before its input had arrived" in bank.submit("cut", is_complete=False).wait().message
+    assert bank.submit("cut").wait().exit_code == patient.wait().exit_code == 0
 
 
 def test_submit_and_fetch_from_python(pair, tmp_path, monkeypatch):

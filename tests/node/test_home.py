@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from mpcnode import Client
 from mpcnode.errors import InputError, MpcError
 from mpcnode.node.home.access import dial_control, find_home
 from mpcnode.node.home.config import read_config
@@ -176,3 +177,26 @@ def test_a_version_1_home_opens(tmp_path):
     with serving(node):
         assert node.peer("shop").fingerprint.startswith("sha256:dc20efaacb029ad9")
         assert [(job.name, job.state, job.bytes_sent) for job in node.jobs()] == [("march", "done", 1234)]
+
+
+def test_a_home_that_release_0_2_0_has_used_opens_whole(tmp_path):
+    """That release wrote all of it. Only the keys and the port are new."""
+    node, stored = ServedNode(tmp_path, "bank"), Path(__file__).with_name("home_0_2_0")
+    shutil.copytree(stored, node.path, dirs_exist_ok=True)
+    config = node.home.config_path
+    config.write_text(re.sub(r'listen = ".*"', 'listen = "127.0.0.1:0"', config.read_text()))
+    with serving(node):
+        client = Client(node.path)
+        jobs = client.jobs()
+        assert [(job.name, job.state) for job in jobs] == [
+            ("typo", "failed"),
+            ("march", "done"),
+            ("customers", "done"),
+        ]
+        assert client.status().offers == ["customers"] and client.status().peers[0].name == "shop"
+        for job in jobs[1:]:
+            for key in (job.name, job.run_id):  # a fetch removes neither
+                result = client.fetch(key)
+                files = {path.name: path.read_bytes() for path in result.folder.iterdir()}
+                assert files == {p.name: p.read_bytes() for p in (stored / "results" / job.run_id).iterdir()}
+    assert (node.path / "audit.log").read_text().startswith((stored / "audit.log").read_text())

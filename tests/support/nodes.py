@@ -79,6 +79,8 @@ class Running:
 class ServedNode:
     """`settings` is appended to node.toml. Besides the product's jobs, the node knows `swap`."""
 
+    launcher = "tests.support.swap_job.launcher"
+
     def __init__(self, folder, name, listen=False, settings="", advertise=None):
         self.name = name
         self.path = folder / name
@@ -97,7 +99,7 @@ class ServedNode:
             file.write(settings + "\n")
 
     def launch(self, *arguments):
-        command = [sys.executable, "-m", "tests.support.swap_job.launcher", self.path, *arguments]
+        command = [sys.executable, "-m", self.launcher, self.path, *arguments]
         with self.log_path.open("a") as log:
             self.process = subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, stderr=log, text=True)
         return self

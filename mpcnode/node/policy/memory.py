@@ -33,6 +33,7 @@ class Appetite:
 _APPETITES = {
     "psi": Appetite(row=20, cell=0, buffers=300 * _MB, buffers_a_row=300),
     "avf-clean": Appetite(row=100),
+    "avf-clean shares": Appetite(row=100, cell=175),
     "fuzzy-intersect": Appetite(row=1850, cell=0, buffers_a_row=2000),
     "woe-iv": Appetite(buffers_a_row=2500),
     "train-scorecard": Appetite(cell=50, buffers=1000 * _MB, buffers_a_row=5000),
@@ -76,7 +77,12 @@ class Claim:
 
     def __init__(self, book: MemoryBook, job: str) -> None:
         self._book = book
+        self._job = job
         self._appetite = _APPETITES.get(job, Appetite())
+
+    def note_output(self, output: object) -> None:
+        """The job's --output, if it has one."""
+        self._appetite = _APPETITES.get(f"{self._job} {output}", self._appetite)
 
     def while_reading(self, name: str, rows: int, held_bytes: int) -> None:
         need = max(_COPIES_WHILE_READING * held_bytes, held_bytes + self._appetite.bytes_for(rows, 0))

@@ -13,6 +13,13 @@ class CancelledError(MpcError):
     """The job was stopped on this side, on purpose."""
 
 
+class CutUploadError(CancelledError):
+    """The client will probably submit again, so a peer that waits is not told."""
+
+    def __init__(self) -> None:
+        super().__init__("The client went away before its input had arrived. Run the job again.")
+
+
 class OpenRefusalError(RefusedError):
     """Its text rests on no table, so the other parties are told it."""
 

@@ -24,7 +24,13 @@ from mpcnode.node.peers.session import Pairing, Progress
 from mpcnode.node.policy.budget import OverBudgetError
 from mpcnode.node.policy.memory import Claim
 from mpcnode.node.policy.offers import ApprovedJob
-from mpcnode.node.records.failures import AbsenceError, CancelledError, OpenRefusalError, for_users
+from mpcnode.node.records.failures import (
+    AbsenceError,
+    CancelledError,
+    CutUploadError,
+    OpenRefusalError,
+    for_users,
+)
 from mpcnode.node.tasks.journal import Journal
 from mpcnode.node.tasks.services import Services
 from mpcnode.node.tasks.states import TRANSITIONS, UNLISTED, Event, State
@@ -91,7 +97,11 @@ class Task:
         if pairing:
             is_open = isinstance(error, OpenRefusalError | AbsenceError)
             pairing.end(str(error) if is_open else "", isinstance(error, AbsenceError))
-        elif record.kind == "name" and record.state == State.PREPARING:
+        elif (
+            record.kind == "name"
+            and record.state == State.PREPARING
+            and not isinstance(error, CutUploadError)
+        ):
             self._on_bad_submission(self)
         self.memory.release()
         self._end(error)
@@ -126,6 +136,7 @@ class Task:
         if approved.contributors:
             self._gathering = self._begin_gathering(approved)
         self.workspace.create()
+        self.memory.note_output(approved.options.agreed().get("output"))
         warming.import_job(approved.job)
         executor_name = approved.executor or config.executor
         executors.check_executor(executor_name, config.ray_address)

@@ -17,7 +17,7 @@ from mpcnode.jobs.registry import load_job
 from mpcnode.limits import MAX_LANES
 from mpcnode.node.home.config import MAX_JOB_NAME
 from mpcnode.shared.schema import Roster
-from mpcnode.tables.sources import Export, locate_input
+from mpcnode.tables.sources import Export, ParquetFolder, locate_input
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,10 @@ def user_path(path: str | os.PathLike[str]) -> Path:
 
 def user_input(given: str | os.PathLike[str], sql: str | None = None) -> Input:
     """A file, a folder of Parquet parts, or with `sql` a database."""
-    return locate_input(os.path.expanduser(given), sql)
+    source = locate_input(os.path.expanduser(given), sql)
+    if isinstance(source, ParquetFolder):
+        source.parts()  # refuses any other folder at once
+    return source
 
 
 def open_input(file: Input) -> BinaryIO:

@@ -1,6 +1,6 @@
 """A folder of Parquet parts, as Spark, Hive or DuckDB write one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -13,9 +13,8 @@ from mpcnode.tables.parquet import open_parquet
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
-def part_batches(folder: Path) -> Iterator[Any]:
-    """In the order of the parts' paths. A subfolder such as region=north adds a column, as text."""
-    parts = _parts(folder)
+def part_batches(folder: Path, parts: Sequence[Path]) -> Iterator[Any]:
+    """A subfolder such as region=north adds a column, as text."""
     schemas = []
     for part in parts:
         with open_parquet(part, _damaged(part)) as file:
@@ -34,20 +33,6 @@ def part_batches(folder: Path) -> Iterator[Any]:
                 yield table.select(schema.names).cast(schema)
 
 
-def _parts(folder: Path) -> list[Path]:
-    """Names that start with _ or a dot, such as _SUCCESS, are the writer's own."""
-    if (folder / "_delta_log").exists() or any(folder.glob("metadata/*.metadata.json")):
-        raise InputError(f"{folder} is a Delta or Iceberg table, with rows of old versions. Export it first.")
-    parts = [
-        path
-        for path in sorted(folder.rglob("*"))
-        if path.is_file() and not any(name.startswith(("_", ".")) for name in path.relative_to(folder).parts)
-    ]
-    if not parts:
-        raise InputError(f"The folder {folder} holds no Parquet parts. Name a file, or a folder of them.")
-    return parts
-
-
 def _with_partitions(table: Any, folder: Path, part: Path) -> Any:
     for name, sign, value in (level.partition("=") for level in part.relative_to(folder).parent.parts):
         if sign and unquote(name) not in table.schema.names:
@@ -57,4 +42,4 @@ def _with_partitions(table: Any, folder: Path, part: Path) -> Any:
 
 
 def _damaged(part: Path) -> str:
-    return f"{part} is not a whole Parquet file. A folder given as input must hold Parquet parts only."
+    return f"{part} is not a whole Parquet file. Copy or export it again."

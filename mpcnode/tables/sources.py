@@ -53,7 +53,25 @@ class ParquetFolder:
     def write_parquet(self, file: IO[bytes]) -> None:
         from mpcnode.tables.parts import part_batches
 
-        write_batches(part_batches(self.path), file)
+        write_batches(part_batches(self.path, self.parts()), file)
+
+    def parts(self) -> list[Path]:
+        """Names that start with _ or a dot, such as _SUCCESS, are the writer's own."""
+        folder = self.path
+        if (folder / "_delta_log").exists() or any(folder.glob("metadata/*.metadata.json")):
+            raise InputError(f"{folder} is a Delta or Iceberg table, with old rows too. Export it first.")
+        parts = []
+        for path in folder.rglob("*"):
+            if path.is_file() and not any(n.startswith(("_", ".")) for n in path.relative_to(folder).parts):
+                with path.open("rb") as file:
+                    if file.read(4) != b"PAR1":
+                        raise InputError(
+                            f"{path} is not a Parquet file. Give a file, or a folder of Parquet parts."
+                        )
+                parts.append(path)
+        if not parts:
+            raise InputError(f"The folder {folder} is empty. Give a file, or a folder of Parquet parts.")
+        return sorted(parts)
 
 
 Export = PostgresQuery | SqliteQuery | ParquetFolder

@@ -84,7 +84,7 @@ def test_a_trial_gives_features_and_label_to_a_alone(mpc, tmp_path):
         ("run psi --input a.csv --id id --name m --out o", "mpcnode init"),
         ("run psi --input a.csv --id id --name m --out .", "not a result"),
         ("run psi --input a.csv --id id --peer-input c.csv --out o", "Cannot read c.csv"),
-        ("run psi --input . --id id --peer-input b.csv --out o", "Is a directory"),
+        ("run psi --input . --id id --peer-input b.csv --out o", "folder of Parquet parts"),
         ("run psi --input a.csv --id id --peer-input b.csv --out o --result-to shop", "must be a or b"),
         ("run psi --input a.csv --id id --peer-input b.csv --out o --frob", "No such option"),
         ("run psi --input a.csv --id nope --dry-run", "'id', 'age'"),

@@ -115,7 +115,8 @@ def _headline(report: dict[str, Any]) -> list[_Tile]:
         ):
             about = "about " if key == "rated_rows" and report.get("noise") else ""
             tiles.append((f"{about}{report[key]:,}", label))
-    return tiles or [(name, "written") for name in report.get("files", ())]
+    has_results = tiles or report.get("charts") or report.get("tables")
+    return tiles if has_results else [(name, "written") for name in report.get("files", ())]
 
 
 def _costs(report: dict[str, Any]) -> list[_Tile]:

@@ -17,6 +17,7 @@ from mpcnode.shared.ids import id_blocks
 from mpcnode.shared.join import Join
 from mpcnode.shared.results import Results
 from mpcnode.shared.session import Session
+from mpcnode.shared.table import Column
 
 
 def release_totals(session: Session, key: str, to: str, column: str, width: int) -> None:
@@ -25,7 +26,9 @@ def release_totals(session: Session, key: str, to: str, column: str, width: int)
         return _release_payloads(session, key, session.roster.nodes.index(to), column, width)
     common = Join.of(session)
     table = common.aligned()
-    common.release_by_row(key, to, table.compute(total, list(table.columns)))
+    # A dry run that has only the receiver's table takes the others to be like it, without the column.
+    summed = table.compute(total, list(table.columns)) if table.columns else Column.blank(width)
+    common.release_by_row(key, to, summed)
 
 
 def total(*terms: Bits) -> Bits:

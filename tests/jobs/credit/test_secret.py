@@ -134,7 +134,7 @@ def test_a_secret_scorecard_has_no_noise(tmp_path, monkeypatch):
 
 
 def test_traffic_shows_neither_overlap_nor_labels_and_a_rerun_repeats(tmp_path):
-    tables = [customers(300), customers(0), customers(30, offset=99)]
+    tables = [customers(300, k=16), customers(0, k=16), customers(30, k=16, offset=99)]
     runs = [
         run_both("train-trees", *plain.files, tmp_path, trees=2, depth=2, holdout=0.3)
         for plain in [*(plain.share(tmp_path, rows=300) for plain in tables), tables[0]]

@@ -28,12 +28,12 @@ from mpcnode.jobs.credit.trees.forest import (
     leaf_values,
     score_width,
 )
-from mpcnode.jobs.credit.trees.splits import SAMPLE_ROWS, Sample
+from mpcnode.jobs.credit.trees.splits import SAMPLE_ROWS, Sample, thresholds_tried
 from mpcnode.protocols.buckets import Tally
 from mpcnode.shared.label_counts import Addends, SharedRows
 
 _LEAF_ROWS = 2**15 - 1
-_TREES_A_SAMPLE = 2
+_TREES_A_SAMPLE = 3
 _LONGEST_STRIDE = 2**14  # from one window to the next
 _FRACTION = 12  # of gradients and Hessians
 _SUM_WIDTH = _FRACTION + _LEAF_ROWS.bit_length() + 2
@@ -70,7 +70,7 @@ def boost(party: Party, rows: SharedRows, missing: int, options: TreesOptions) -
         sample.start(gradients.take(places), _FRACTION)
         splits, leaves = [], np.zeros(len(rows), np.uint8)
         for level in range(options.depth):
-            splits.append(sample.best_split(level))
+            splits.append(sample.best_split(number, level))
             turns = router.turns(*splits[-1], level)
             leaves |= turns << level
             if level + 1 < options.depth:
@@ -101,10 +101,10 @@ def mean_rows_scored(rows: int, trees: int) -> int:
 def boosting_bytes(rows: int, features: int, size: int, depth: int) -> float:
     """Of one tree, besides `tree_bytes`."""
     leaves = 1 << depth
-    sample = (
-        min(rows, SAMPLE_ROWS) * features * (size * (rows > SAMPLE_ROWS) / _TREES_A_SAMPLE + leaves * 4.3)
-    )
-    gains = [(2 << level) * features * (size - 1) * 300 for level in range(depth)]  # ANDs; few are garbled
+    sample = min(rows, SAMPLE_ROWS) * features * (size * (rows > SAMPLE_ROWS) / _TREES_A_SAMPLE + leaves * 4)
+    gains = [
+        (2 << level) * features * len(thresholds_tried(size, 0)) * 300 for level in range(depth)
+    ]  # ANDs; few are garbled
     choosing = sum(ands * (32 if ands < 100_000 else 1.1) for ands in gains)
     return sample + choosing + min(rows, _LEAF_ROWS) * (170 + leaves) + 3e5
 

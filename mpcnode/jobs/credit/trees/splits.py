@@ -11,7 +11,7 @@ import math
 
 import numpy as np
 
-from mpcnode.arrays import Flags
+from mpcnode.arrays import Array, Flags
 from mpcnode.compute.circuits import add, add_many, any_of, evaluate, look_up, maximum, mux, subtract
 from mpcnode.compute.convert import addends, mask_ints, to_bits, to_ints, widen
 from mpcnode.compute.party import Party
@@ -31,7 +31,13 @@ _SUM_FRACTION = 3  # in a gain
 _PLACES = 5  # of a logarithm: a gain is then right to about 3%, far within its sampling error
 _LOGARITHMS = [round(math.log2(1 + step / 2**_PLACES) * 2**_PLACES) for step in range(2**_PLACES)]
 _POWERS = [round(2 ** (_PLACES + step / 2**_PLACES)) for step in range(2**_PLACES)]
+_FEW_BUCKETS = 13
 _TALLY_ENTRIES = 4_000_000
+
+
+def thresholds_tried(size: int, turn: int) -> Array:
+    """Of many buckets, neighbouring thresholds differ little, so odd and even ones take turns."""
+    return np.arange(size - 1) if size <= _FEW_BUCKETS else np.arange(turn % 2, size - 1, 2)
 
 
 class Sample:
@@ -44,12 +50,7 @@ class Sample:
             rows.buckets, min(len(rows.buckets), -(-len(rows) * rows.entries // _TALLY_ENTRIES))
         )
         self._tallies = [Tally(party, group, rows.size, _WORD) for group in groups]
-        features, thresholds = np.indices((len(rows.buckets), rows.size - 1)).reshape(2, -1)
-        self._splits = [
-            Bits.public(party, features, index_width(len(rows.buckets))),
-            Bits.public(party, thresholds, index_width(rows.size)),
-        ]
-        self._ridge = to_bits(party, ridge.narrow(_COUNT_WIDTH)).tile(len(features))
+        self._ridge = to_bits(party, ridge.narrow(_COUNT_WIDTH))
 
     def start(self, gradients: Bits, fraction: int) -> None:
         """Begin a tree. Gradients are dithered: many equal ones, rounded alike, would look like a signal."""
@@ -66,16 +67,18 @@ class Sample:
         self._words = Ints.concatenate([self._words - right, right], axis=1)
         self._sums = Ints.concatenate([self._sums - sums, sums])
 
-    def best_split(self, level: int) -> tuple[Bits, Bits]:
+    def best_split(self, tree: int, level: int) -> tuple[Bits, Bits]:
         """The feature and the threshold."""
         party, upto = self._party, self._sums.cumsum(axis=2)
-        left = upto[:, :, :-1]
+        tried, count = thresholds_tried(self._size, tree + level // 2), upto.shape[1]
+        left = upto[:, :, tried]
         if level % 2:
-            left += self._sums[:, :, self._missing, None] * (np.arange(self._size - 1) < self._missing)
+            left += self._sums[:, :, self._missing, None] * (tried < self._missing)
         children = Ints.concatenate([left, upto[:, :, -1:] - left])
         words = tuple(addends(party, children[child]) for child in range(len(children)))
-        gains = evaluate(party, _gain, words, self._ridge)
-        features, thresholds = self._splits
+        gains = evaluate(party, _gain, words, self._ridge.tile(count * len(tried)))
+        features = Bits.public(party, np.arange(count).repeat(len(tried)), index_width(count))
+        thresholds = Bits.public(party, np.tile(tried, count), index_width(self._size))
         best = reduce_runs(party, maximum, Bits.join([features, thresholds, gains]), gains.count)
         return best[: features.width], best[features.width : features.width + thresholds.width]
 

@@ -141,7 +141,7 @@ def rating(outcome: Outcome[Any]) -> tuple[dict[str, Any], list[dict[str, Any]],
     lift = round(auc - alone[0], 3)
     # Both models rank the same rows, so most of their sampling errors cancel (DeLong and others 1988).
     spreads = np.maximum(gaps - lift**2, 0) + sigmas[_GAPS] / np.maximum(totals, 1)
-    variance = (spreads / totals).sum() + joint.noise + own.noise if totals.all() else math.inf
+    variance = (spreads / totals).sum() + joint.noise + own.noise if totals.min() > 0 else math.inf
     findings = {
         "auc": auc,
         "auc_interval": auc_interval(auc, sum(joint)),

@@ -26,7 +26,7 @@ def write(outcome: Outcome[EvaluateOptions], sample: Sample | None) -> dict[str,
         return findings
     auc, ks = decimals(results, QUALITY).tolist()
     positives, negatives = classes = results.values(BANDS, "classes", signed=True).reshape(2, -1)
-    rows = positives + negatives
+    rows = (positives + negatives).clip(0)
     scores = doubled_middles(SHOWN_BANDS) / 2 ** (SHOWN_BANDS.fraction + 1)
     if results.has(BANDS, "scores"):
         scores = results.values(BANDS, "scores", signed=True) / rows.clip(1) / 2 ** (FINE_BANDS.fraction + 1)
@@ -70,9 +70,7 @@ def _notices(sampling: float, noise: float) -> list[str]:
 def _calibration(rows: Array, positives: Array, predictions: Array) -> dict[str, Any]:
     """Neighbouring bands are pooled into groups of about equal size, whose rates are steadier."""
     groups = (rows.cumsum() - rows // 2) * _CALIBRATION_POINTS // (rows.sum() + 1)
-    sizes, expected, observed = (
-        np.bincount(groups.clip(0), each) for each in (rows, rows * predictions, positives)
-    )
+    sizes, expected, observed = (np.bincount(groups, each) for each in (rows, rows * predictions, positives))
     x, y = (
         (each[sizes > 0] / sizes[sizes > 0]).clip(0, 1).round(4).tolist() for each in (expected, observed)
     )

@@ -154,3 +154,13 @@ def test_version_1_opens_and_a_later_one_is_refused(tmp_path):
         write_shares(replace(table, public=table.public | changes), tmp_path / "changed.shares")
         with pytest.raises(InputError, match=message):
             read_secret(tmp_path / "changed.shares", "m")
+
+
+def test_applying_a_model_sends_the_same_whatever_the_overlap(tmp_path, model):
+    owners, _, trained = model
+    for job, own in ("score", None), ("evaluate", {owners[0]: {"label": "bad"}}):
+        first, second = (
+            apply_model(job, people(common, 30, common, owners), trained, tmp_path, own, result_to=owners[0])
+            for common in (0, 30)
+        )
+        assert [side.traffic for side in first.values()] == [side.traffic for side in second.values()]

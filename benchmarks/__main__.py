@@ -14,21 +14,13 @@ _LIST = "\b\n" + "\n".join(f"{name:10} {suite.__doc__}" for name, suite in SUITE
 
 @click.command(help=f"{__doc__} Without names, all but `large` run.\n\n{_LIST}")
 @click.argument("names", nargs=-1, type=click.Choice(list(SUITES)))
-@click.option(
-    "--shared",
-    type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
-    default="../shared",
-    help="The folder with tools/make_tables.py and the peers' scripts in peers/.",
-)
 @click.option("--rows", default=1000, show_default=True, help="For `modes` and `modelling`.")
 @click.option("--only", default="", help="Run only the works whose title holds this text.")
 @click.option("--seed", type=int, help="Of the tables. A new one by default.")
 @click.option("--chart", type=click.Path(path_type=Path), help="Draw the `peers` suite into this SVG file.")
-def main(
-    names: tuple[str, ...], shared: Path, rows: int, only: str, seed: int | None, chart: Path | None
-) -> None:
+def main(names: tuple[str, ...], rows: int, only: str, seed: int | None, chart: Path | None) -> None:
     with tempfile.TemporaryDirectory(prefix="mpc-benchmark-") as scratch:
-        bench = Bench(shared, Path(scratch), secrets.randbelow(10**6) if seed is None else seed, only, rows)
+        bench = Bench(Path(scratch), secrets.randbelow(10**6) if seed is None else seed, only, rows)
         for name in names or [name for name in SUITES if name != "large"]:
             table = []
             for row in SUITES[name](bench):

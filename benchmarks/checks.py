@@ -1,7 +1,8 @@
 """Each job's results against the same work done in the clear. A check raises, or returns a figure or two."""
 
+import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -25,8 +26,16 @@ def _read(tables: Path, name: str) -> pl.DataFrame:
     return pl.read_csv(tables / f"{name}.csv", infer_schema=False)
 
 
+def _owners(tables: Path) -> list[str]:
+    return sorted(path.stem for path in tables.glob("?.csv"))
+
+
+def _join(tables: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    return functools.reduce(lambda joined, table: joined.join(table, on="id"), tables)
+
+
 def _psi(tables: Path, options: Options, run: Measured) -> Figures:
-    common = _read(tables, "a").join(_read(tables, "b"), on="id", how="semi")["id"]
+    common = _join(_read(tables, name) for name in _owners(tables))["id"]
     if options.get("count_only"):
         return _require(all(report["matches"] == len(common) for report in run.reports))
     first, second = (_read(run.out / name, "intersection")["id"] for name in NAMES)
@@ -34,11 +43,15 @@ def _psi(tables: Path, options: Options, run: Measured) -> Figures:
 
 
 def _bucketize(tables: Path, options: Options, run: Measured) -> Figures:
-    a, b = (_read(tables, name).rename(lambda c, p=name: c if c == "id" else f"{p}.{c}") for name in NAMES)
+    joined = _join(
+        _read(tables, name).rename(lambda c, p=name: c if c == "id" else f"{p}.{c}")
+        for name in _owners(tables)
+    )
     k, values = options["buckets"], pl.exclude("a.bad")
     upto, below = values.rank("max").cast(pl.Int64), values.rank("min").cast(pl.Int64) - 1
-    buckets = ((below * k // values.count() + upto * k // values.count()) // 2).fill_null(k)
-    expected = a.join(b, on="id").drop("id").cast(pl.Float64).with_columns(buckets).cast(pl.Int64)
+    last = (upto * k // values.count()).clip(upper_bound=k - 1)
+    buckets = ((below * k // values.count() + last) // 2).fill_null(k)
+    expected = joined.drop("id").cast(pl.Float64).with_columns(buckets).cast(pl.Int64)
     revealed = reveal(run.out / "a", run.out / "b").select(expected.columns)
     return _require(revealed.hash_rows().sort().equals(expected.hash_rows().sort()))
 
@@ -67,9 +80,22 @@ def _fuzzy(tables: Path, options: Options, run: Measured) -> Figures:
     return {"F1": round(2 * right / (len(pairs) + len(truth)), 4)}
 
 
+def _query(tables: Path, options: Options, run: Measured) -> Figures:
+    """The counts carry noise: each must lie within six of its stated errors."""
+    a, b = (pl.read_csv(tables / f"{name}.csv") for name in NAMES)
+    truth = (
+        a.join(b, on="id").filter(pl.col("day_right") >= pl.col("day")).group_by("campaign", "region").len()
+    )
+    result, errors = (_read(run.out / "a", name).cast(pl.Float64) for name in ("result", "errors"))
+    shown = result.with_columns(error=errors["sales"]).join(truth.cast(pl.Float64), on=("campaign", "region"))
+    is_close = (shown["sales"] - shown["len"]).abs() <= 6 * shown["error"]
+    return _require(len(shown) == len(result) and is_close.all()) | {"groups": len(shown)}
+
+
 CHECKS: dict[str, Callable[[Path, Options, Measured], Figures]] = {
     "psi": _psi,
     "psi-bucketize": _bucketize,
     "avf-clean": _avf,
     "fuzzy-intersect": _fuzzy,
+    "query": _query,
 }

@@ -5,11 +5,12 @@ import shlex
 import shutil
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from benchmarks.works import Work
 
 Row = dict[str, Any]
 
+_PEERS = Path(__file__).resolve().with_name("peers")
 _REPEAT_BELOW_SECONDS = 8
 _REPEATS = 3
 _CLI_BELOW_SECONDS = 30  # longer works run through the Python API alone
@@ -29,7 +31,6 @@ _CLI_BELOW_SECONDS = 30  # longer works run through the Python API alone
 
 @dataclass(frozen=True)
 class Bench:
-    shared: Path  # holds tools/make_tables.py and peers/
     scratch: Path
     seed: int
     only: str
@@ -44,10 +45,12 @@ class Bench:
     def tables(self, work: Work) -> Path:
         kind, _, variant = work.kind.partition("-")
         flags = ["--rows", work.rows, "--peer-rows", work.peer_rows or work.rows, "--columns", work.columns]
+        flags += ["--parties", work.owners, "--overlap", work.overlap]
         flags += ["--label"] if "label" in work.options else []
         folder = self.scratch / "_".join(map(str, (work.kind, *flags)))
         if not folder.exists():
-            self.script("tools/make_tables.py", kind, folder, *flags, "--seed", self.seed)
+            arguments = map(str, (kind, folder, *flags, "--seed", self.seed))
+            subprocess.run([sys.executable, "-m", "benchmarks.tables", *arguments], check=True)
             for path in _inputs(folder) if variant == "long" else ():
                 table = pl.read_csv(path, infer_schema=False)
                 words = pl.concat_str(pl.exclude("rec_id"), separator=" ", ignore_nulls=True)
@@ -57,10 +60,12 @@ class Bench:
                 table.with_columns(notes=long_text).write_csv(path)
         return folder
 
-    def script(self, name: str, *arguments: object) -> str:
-        """uv gives each script an environment of its own."""
-        command = [str(MPC.with_name("uv")), "run", "-q", str(self.shared / name), *map(str, arguments)]
-        return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, cwd=self.scratch).stdout
+    def peer(self, command: str, tables: Path) -> dict[str, Any]:
+        """A peer's figures. uv gives each script an environment of its own."""
+        script, *flags = (part.format(truth=tables / "truth.csv") for part in shlex.split(command))
+        arguments = [MPC.with_name("uv"), "run", "-q", _PEERS / script, *_inputs(tables), *flags]
+        printed = subprocess.run(arguments, check=True, stdout=subprocess.PIPE, cwd=self.scratch).stdout
+        return json.loads(printed.splitlines()[-1])
 
     def measure(
         self, nodes: Nodes, work: Work, cli: bool = False, once: bool = False
@@ -78,7 +83,7 @@ class Bench:
 
 
 def _inputs(tables: Path) -> list[Path]:
-    return [tables / f"{name}.csv" for name in NAMES]
+    return sorted(tables.glob("?.csv"))
 
 
 def peers(bench: Bench) -> Iterator[Row]:
@@ -88,9 +93,7 @@ def peers(bench: Bench) -> Iterator[Row]:
             continue
         with bench.nodes() as nodes:
             run, row = bench.measure(nodes, work)
-        tables = bench.tables(work)
-        script, *flags = (part.format(truth=tables / "truth.csv") for part in shlex.split(command))
-        theirs = json.loads(bench.script(f"peers/{script}", *_inputs(tables), *flags).splitlines()[-1])
+        theirs = bench.peer(command, bench.tables(work))
         seconds = theirs.get("call_seconds", theirs["seconds"])
         yield row | {
             "peer": peer,
@@ -110,6 +113,16 @@ def _each_on_new_nodes(bench: Bench, candidates: list[Work]) -> Iterator[Row]:
 def bucketize(bench: Bench) -> Iterator[Row]:
     """The main job at full width."""
     return _each_on_new_nodes(bench, works.MAIN_JOB)
+
+
+def owners(bench: Bench) -> Iterator[Row]:
+    """The main job with two, three and four tables."""
+    return _each_on_new_nodes(bench, works.OWNERS)
+
+
+def queries(bench: Bench) -> Iterator[Row]:
+    """A join, a filter and 200 groups."""
+    return _each_on_new_nodes(bench, works.QUERIES)
 
 
 def large(bench: Bench) -> Iterator[Row]:
@@ -165,6 +178,26 @@ def modelling(bench: Bench) -> Iterator[Row]:
         yield {"work": title} | run.figures()
 
 
+def trees(bench: Bench) -> Iterator[Row]:
+    """One more tree on 100,000 matched rows, beside SecureBoost."""
+    work = replace(works.bucketize(100_000, 10, label="bad"), overlap=1)
+    tables = bench.tables(work)
+    with bench.nodes() as nodes:
+        buckets = nodes.run(work.job, _inputs(tables), work.options)
+        shares = [buckets.out / name / "buckets.shares" for name in NAMES]
+        few, many = (nodes.run("train-trees", shares, {"trees": count}) for count in (1, 6))
+    seconds = (many.seconds - few.seconds) / 5
+    theirs = bench.peer("sf_trees.py --method sgb --goss --trees 3 --holdout 0.001", tables)
+    yield {
+        "work": "a tree of depth 4",
+        "seconds": round(seconds, 2),
+        "MB": round((many.bytes - few.bytes) / 5e6, 1),
+        "peer seconds": theirs["seconds_per_tree"],
+        "peer MB": round(theirs["bytes_per_tree"] / 1e6, 1),
+        "times faster": round(theirs["seconds_per_tree"] / seconds, 1),
+    }
+
+
 def start(bench: Bench) -> Iterator[Row]:
     """Whole commands, with compiled kernels on disk."""
     for command in ("--help", "demo"):
@@ -176,4 +209,7 @@ def start(bench: Bench) -> Iterator[Row]:
         yield {"work": f"mpc {command}", "seconds": round(statistics.median(times), 2)}
 
 
-SUITES = {suite.__name__: suite for suite in (peers, bucketize, rates, far, modes, modelling, start, large)}
+SUITES = {
+    suite.__name__: suite
+    for suite in (peers, bucketize, owners, queries, rates, far, modes, modelling, trees, start, large)
+}

@@ -1,6 +1,6 @@
 """What is measured."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 
@@ -13,11 +13,14 @@ class Work:
     note: str = ""
     columns: int = 10
     peer_rows: int | None = None
+    owners: int = 2
+    overlap: float = 0.5
 
     @property
     def title(self) -> str:
         sizes = f"{self.rows:,}" + (f" × {self.peer_rows:,}" if self.peer_rows else "")
-        return ", ".join(filter(None, (self.job, sizes, self.note)))
+        owners = f"{self.owners} owners" if self.owners > 2 else ""
+        return ", ".join(filter(None, (self.job, sizes, self.note, owners)))
 
 
 def psi(rows: int, note: str = "", peer_rows: int | None = None, **options: Any) -> Work:
@@ -40,6 +43,14 @@ def fuzzy(rows: int, note: str = "", kind: str = "people", **options: Any) -> Wo
     return Work("fuzzy-intersect", kind, rows, {"id": "rec_id", "fields": "all"} | options, note)
 
 
+def query(rows: int) -> Work:
+    sql = (
+        "SELECT a.campaign, b.region, COUNT(*) AS sales, SUM(b.amount) AS revenue "
+        "FROM a JOIN b USING (id) WHERE b.day >= a.day GROUP BY 1, 2"
+    )
+    return Work("query", "sales", rows, {"sql": sql})
+
+
 # Each work with its peer's name and command. {truth} is the file of true pairs.
 SIDE_BY_SIDE = [
     (psi(1_000_000), "SPU RR22", "spu_psi.py --id id"),
@@ -52,10 +63,14 @@ SIDE_BY_SIDE = [
     (avf(100_000), "SPU Cheetah", "spu_avf.py --threshold 0.1"),
     (avf(100_000), "SPU Cheetah, packed", "spu_avf.py --threshold 0.1 --ring 64"),
     (fuzzy(100_000), "anonlink", "anonlink_link.py --truth {truth}"),
+    (replace(psi(1_000_000), owners=3), "SPU KKRT", "spu_psi3.py --unique --protocol kkrt-npc"),
+    (query(100_000), "SPU Cheetah", "spu_query.py --group-by onehot"),
 ]
 
 MAIN_JOB = [bucketize(100_000, 10), bucketize(1_000_000, 10)]
-FAR = [psi(100_000), bucketize(100_000, 10), avf(100_000), fuzzy(100_000)]
+OWNERS = [replace(bucketize(100_000, 10), owners=owners) for owners in (2, 3, 4)]
+QUERIES = [query(100_000), query(1_000_000)]
+FAR = [psi(100_000), bucketize(100_000, 10), avf(100_000), query(100_000), fuzzy(100_000)]
 LARGE = [psi(1_000_000), psi(30_000_000), bucketize(10_000_000, 2)]
 
 
@@ -72,6 +87,7 @@ def modes(rows: int) -> list[Work]:
         avf(rows),
         avf(rows, "--drop-lowest", drop_lowest=str(rows // 50)),
         avf(rows, "--output shares", output="shares"),
+        query(rows),
         fuzzy(rows),
         fuzzy(rows, "long text", kind="people-long"),
     ]

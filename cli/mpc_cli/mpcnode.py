@@ -11,6 +11,7 @@ from mpc_cli.common import PATH, SETTINGS, Group, home_flag, json_flag
 from mpc_cli.display import aligned, show, show_json, tell
 from mpc_cli.failures import run_command
 from mpcnode.node.home.access import find_home
+from mpcnode.tables.spill import forbid_spilling
 from mpcnode.version import VERSION
 
 if TYPE_CHECKING:
@@ -154,4 +155,5 @@ def _show_card(card: "Card") -> None:
 
 def main() -> None:
     os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"  # a node forks only to start another program
+    forbid_spilling()
     run_command(mpcnode)

@@ -21,7 +21,6 @@ from mpcnode.node.execution.system import forbid_core_dumps
 from mpcnode.node.records.audit import log
 from mpcnode.node.server import Node
 from mpcnode.node.tasks.states import State
-from mpcnode.tables.spill import forbid_spilling
 
 _WARM_SECONDS = 10  # after this long, the node says that it is ready and goes on warming
 _REPEAT_SECONDS = 60
@@ -93,7 +92,6 @@ def serve_trial(home: Path, job: str, warm: bool) -> NoReturn:
 def _start(home: Path, trial: bool) -> Node:
     os.umask(0o077)
     forbid_core_dumps()
-    forbid_spilling()
     allocator.share_one_heap()
     node = Node(home, trial)
     _start_log(node)

@@ -67,7 +67,11 @@ def read_batches(
 
     The header of the last has all the notices about the file.
     """
-    return _batches(path, name, encoding, expect, only, None)
+    rows = 0
+    for batch in _batches(path, name, encoding, expect, only, None):
+        rows += batch.rows
+        check_room(rows, 0)
+        yield batch
 
 
 def _batches(

@@ -4,5 +4,5 @@ import os
 
 
 def forbid_spilling() -> None:
-    """Call it before polars is first used. It sets the whole process, so the Python API does not."""
+    """Call it before polars is imported. It sets the whole process, so the Python API does not."""
     os.environ["POLARS_OOC_SPILL_MIN_BYTES"] = str(2**62)

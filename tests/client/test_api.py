@@ -107,7 +107,8 @@ def test_the_credit_chain_on_a_table_with_a_score_of_its_own(clients):
     assert rated.table("iv").schema == {"feature": pl.String, "iv": pl.Float64, "iv_error": pl.Float64}
     assert rated.table("woe").schema == {"feature": pl.String, "bucket": pl.Int64, "woe": pl.Float64}
     models = run_both(clients, "train-scorecard", shares)
-    assert models[0].table().schema == {"feature": pl.String, "bucket": pl.Int64, "weight": pl.Float64}
+    types = models[0].table().schema
+    assert [types[name] for name in ("bucket", "weight", "points")] == [pl.Int64, pl.Float64, pl.Float64]
 
     own = [{"model": side.path("model.json")} for side in models]
     for table, matches in ((bank, 3), (bank.clear(), 0)):

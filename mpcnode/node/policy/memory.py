@@ -31,7 +31,7 @@ class Appetite:
 
 
 _APPETITES = {
-    "psi": Appetite(row=20, cell=0, buffers=300 * _MB, buffers_a_row=300),
+    "psi": Appetite(row=20, cell=0, buffers_a_row=400),
     "avf-clean": Appetite(row=100),
     "avf-clean shares": Appetite(row=100, cell=175),
     "fuzzy-intersect": Appetite(row=1850, cell=0, buffers_a_row=2000),
@@ -89,10 +89,11 @@ class Claim:
         if shortage := self._book.book(self, need):
             room, capacity = shortage
             others = " beside its other jobs" if capacity - room > _SPARE_BYTES else ""
+            share = room / need / 2  # the partner's table needs room too
             fitting = (
-                f"About {_round_down(rows * room / need):,} of its rows would fit"
+                f"About {_round_down(rows * share):,} of its rows would fit, beside as many of the partner's"
                 if rows
-                else f"About {_round_down(held_bytes * room / need / _MB):,} MB of it would fit"
+                else f"About {_round_down(held_bytes * share / _MB):,} MB of it would fit"
             )
             raise InputError(
                 f"{name} is too large for this node, which has {room / _MB:,.0f} MB of memory free{others}. "

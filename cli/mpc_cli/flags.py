@@ -11,12 +11,12 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 import click
 from pydantic.fields import FieldInfo
 
-from mpcnode.client.request import Input, JobRequest, user_input
+from mpcnode.client.request import JobRequest, TableInput, user_input
 from mpcnode.client.trial_requests import step_files
 from mpcnode.errors import InputError
 from mpcnode.jobs.options import FileOption, JobOptions, Own, PartyName, flag
 from mpcnode.jobs.registry import load_job
-from mpcnode.jobs.spec import Step
+from mpcnode.jobs.spec import SampleRun
 
 
 def job_flags(kind: type[JobOptions]) -> list[click.Option]:
@@ -41,7 +41,7 @@ def given(values: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def party_files(typed: Sequence[str]) -> dict[str, Input]:
+def party_files(typed: Sequence[str]) -> dict[str, TableInput]:
     """From each `--party NAME=FILE`."""
     files = {}
     for name, _, path in (text.partition("=") for text in typed):
@@ -88,7 +88,7 @@ def command_for_peer(request: JobRequest, name: str, this_party: str, parties: S
     return shlex.join(words)
 
 
-def command_for_step(step: Step, before: Step | None, folder: Path) -> str:
+def command_for_step(step: SampleRun, before: SampleRun | None, folder: Path) -> str:
     """A trial run on the sample tables in `folder`, which also receives the result."""
     fields = load_job(step.job).options.model_fields
     words = ["mpc", "run", step.job]

@@ -26,9 +26,9 @@ from mpcnode.client.frames import Schema, arrow_to_file, is_arrow, read_result, 
 from mpcnode.client.preview import Preview, preview_on_node
 from mpcnode.client.request import (
     Arrangement,
-    Input,
     JobRequest,
     Report,
+    TableInput,
     Watcher,
     party_names,
     user_input,
@@ -196,7 +196,7 @@ def trial(
     Returns the results of a, of b, and of each contributor.
     """
 
-    def read(name: str, table: TableLike) -> Input:
+    def read(name: str, table: TableLike) -> TableInput:
         file, schemas[name] = _as_input(table, queries.get(name), f"{name}'s data frame")
         return file
 
@@ -246,7 +246,7 @@ def _plain(value: Any) -> Any:
     return [*map(_plain, value)] if isinstance(value, Iterable) and not isinstance(value, str) else value
 
 
-def _as_input(table: TableLike, sql: str | None, name: str = "the data frame") -> tuple[Input, Schema]:
+def _as_input(table: TableLike, sql: str | None, name: str = "the data frame") -> tuple[TableInput, Schema]:
     if isinstance(table, str | os.PathLike):
         source = user_input(table, sql)
         return source.absolute() if isinstance(source, Path) else source, {}

@@ -12,7 +12,7 @@ from mpcnode.client.trial import Trial
 from mpcnode.client.trial_requests import step_files, trial_requests
 from mpcnode.errors import InputError
 from mpcnode.jobs.registry import load_job
-from mpcnode.jobs.spec import Sample, Step
+from mpcnode.jobs.spec import Sample, SampleRun
 from mpcnode.node.policy.consent import check_roster
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ def run_demo(job: str, out: Path | None, force: bool, watcher: Watcher, parties:
         )
 
 
-def write_sample(job: str, folder: Path) -> list[Step]:
+def write_sample(job: str, folder: Path) -> list[SampleRun]:
     sample = _sample(job)
     if folder.is_file():
         raise InputError(f"--out names the file {folder}. Give a folder.")

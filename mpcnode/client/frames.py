@@ -13,7 +13,7 @@ import polars as pl
 
 from mpcnode.client.request import MemoryFile
 from mpcnode.errors import InputError
-from mpcnode.jobs.spec import ColumnTypes
+from mpcnode.jobs.spec import ResultTypes
 from mpcnode.tables.sources import write_batches
 from mpcnode.text import quoted
 
@@ -99,7 +99,7 @@ def to_file(frame: pl.DataFrame, name: str) -> MemoryFile:
     return MemoryFile(name, buffer.getvalue())
 
 
-def read_result(path: Path, frame: Schema, columns: ColumnTypes) -> pl.DataFrame:
+def read_result(path: Path, frame: Schema, columns: ResultTypes) -> pl.DataFrame:
     """The user's own columns have their types in `frame`, if they came from one, and are otherwise text."""
     # The header is read as a row, since only there are doubled quotation marks undone.
     read = partial(pl.read_csv, path, has_header=False, glob=False)  # a folder may be called "run [2]"

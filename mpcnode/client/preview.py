@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from mpcnode.client.request import Input, JobRequest, collusion_warning, open_input
+from mpcnode.client.request import JobRequest, TableInput, collusion_warning, open_input
 from mpcnode.errors import InputError, ProtocolError
 from mpcnode.jobs.registry import load_job
 from mpcnode.jobs.spec import Prepared, Shape, Source
@@ -153,14 +153,14 @@ def _preview(parties: tuple[str, ...], requests: Mapping[str, JobRequest], assum
 
 
 def _prepare(
-    request: JobRequest, table: Input, scratch: Path, party: str, parties: tuple[str, ...]
+    request: JobRequest, table: TableInput, scratch: Path, party: str, parties: tuple[str, ...]
 ) -> Prepared[Any]:
     files = {name: _on_disk(file, scratch / name) for name, file in request.files().items()}
     source = Source(_on_disk(table, scratch / "input"), request.input_name, scratch, files, party, parties)
     return load_job(request.job).prepare(source, request.options())
 
 
-def _on_disk(file: Input, copy: Path) -> Path:
+def _on_disk(file: TableInput, copy: Path) -> Path:
     """A job reads its input more than once, which a pipe does not allow."""
     with open_input(file) as stream:
         if isinstance(file, Path) and file.is_file():

@@ -28,7 +28,7 @@ class MemoryFile:
     content: bytes
 
 
-Input = Path | MemoryFile | Export
+TableInput = Path | MemoryFile | Export
 Report = dict[str, Any]
 
 
@@ -37,7 +37,7 @@ class JobRequest:
     """One side of a job."""
 
     job: str
-    input: Input | None  # None for a node that only computes
+    input: TableInput | None  # None for a node that only computes
     values: Mapping[str, Any]  # the options that the user gave
     party: str = ""  # in a trial
 
@@ -58,7 +58,7 @@ class JobRequest:
         marked = load_job(self.job).options.marked(FileOption)
         return {name: user_path(self.values[name]) for name in marked if name in self.values}
 
-    def inputs(self) -> dict[str, Input]:
+    def inputs(self) -> dict[str, TableInput]:
         """All that the job reads: "input", and the further files."""
         return {"input": self.input, **self.files()} if self.input else {}
 
@@ -121,7 +121,7 @@ def user_path(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(path))
 
 
-def user_input(given: str | os.PathLike[str], sql: str | None = None) -> Input:
+def user_input(given: str | os.PathLike[str], sql: str | None = None) -> TableInput:
     """A file, a folder of Parquet parts, or with `sql` a database."""
     source = locate_input(os.path.expanduser(given), sql)
     if isinstance(source, ParquetFolder):
@@ -129,7 +129,7 @@ def user_input(given: str | os.PathLike[str], sql: str | None = None) -> Input:
     return source
 
 
-def open_input(file: Input) -> BinaryIO:
+def open_input(file: TableInput) -> BinaryIO:
     if isinstance(file, MemoryFile):
         return io.BytesIO(file.content)
     if not isinstance(file, Path):

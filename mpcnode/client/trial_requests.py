@@ -5,20 +5,20 @@ from pathlib import Path
 from typing import Any
 
 from mpcnode.client.folder import TRIAL_PARTIES
-from mpcnode.client.request import Input, JobRequest, open_input
+from mpcnode.client.request import JobRequest, TableInput, open_input
 from mpcnode.errors import InputError
 from mpcnode.jobs.options import JobOptions, Own, flag, split_trial
 from mpcnode.jobs.registry import load_job
-from mpcnode.jobs.spec import Step
+from mpcnode.jobs.spec import SampleRun
 from mpcnode.node.policy.consent import check_parties, check_roster
 
 
 def trial_requests(
     job: str,
-    a: Input | None,
-    b: Input | None,
+    a: TableInput | None,
+    b: TableInput | None,
     values: Mapping[str, Any],
-    contributors: Mapping[str, Input] | None = None,
+    contributors: Mapping[str, TableInput] | None = None,
     own_values: Mapping[str, Mapping[str, Any]] | None = None,
 ) -> tuple[JobRequest, ...]:
     """a's, b's, then the contributors'.
@@ -56,7 +56,7 @@ def trial_requests(
     return tuple(requests)
 
 
-def step_files(step: Step, tables: Path, last_result: Path) -> dict[str, Path]:
+def step_files(step: SampleRun, tables: Path, last_result: Path) -> dict[str, Path]:
     """A sample's trial run takes these files, by option: "input", "peer_input" and so on."""
     files = {}
     for prefix, party in zip(("", "peer_"), TRIAL_PARTIES, strict=True):
@@ -83,7 +83,7 @@ def _check_complete(request: JobRequest, first: Mapping[str, Any]) -> None:
             raise InputError(f"{flag(name)} is a's alone. Give {party}'s with {mend}.")
 
 
-def _earlier_contributors(a: Input | None, b: Input | None) -> dict[str, Input]:
+def _earlier_contributors(a: TableInput | None, b: TableInput | None) -> dict[str, TableInput]:
     """The other owners of a share file from an earlier trial, whose files lie beside a's."""
     if not (isinstance(a, Path) and a.suffix == ".shares" and a.is_file() and b):
         return {}

@@ -16,21 +16,21 @@ from mpcnode.crypto.kernel import kernel
 _UNSET = 2
 
 
-class Layer(NamedTuple):
+class SwitchLayer(NamedTuple):
     stride: int
     switches: int
 
 
-def layers(count: int) -> list[Layer]:
+def layers(count: int) -> list[SwitchLayer]:
     strides = [1 << level for level in range(max(count - 1, 0).bit_length())]
     return [_layer(stride, count) for stride in strides] + [
         _layer(stride, count - stride) for stride in reversed(strides)
     ]
 
 
-def _layer(stride: int, limit: int) -> Layer:
+def _layer(stride: int, limit: int) -> SwitchLayer:
     runs, rest = divmod(limit, 2 * stride)
-    return Layer(stride, runs * stride + max(rest - stride, 0))
+    return SwitchLayer(stride, runs * stride + max(rest - stride, 0))
 
 
 def switch_settings(order: Array) -> Flags:

@@ -18,7 +18,7 @@ from mpcnode.shared.schema import Roster
 from mpcnode.text import counted, printable
 
 
-class Claim(BaseModel):
+class Proposal(BaseModel):
     job: str
     options: dict[str, JsonValue]
     shape: Shape | None  # None from a node that brings no table
@@ -26,15 +26,15 @@ class Claim(BaseModel):
     nonce: str = Field("", max_length=32)  # of an upload: it tells the two halves of one from any other
 
     @staticmethod
-    def of(job: str, options: JobOptions, prepared: Prepared[Any] | None, nonce: str = "") -> Claim:
+    def of(job: str, options: JobOptions, prepared: Prepared[Any] | None, nonce: str = "") -> Proposal:
         key_parts = len(options.id) if prepared and isinstance(options, KeyedOptions) else 0
         shape = prepared.shape if prepared else None
-        return Claim(job=job, options=options.agreed(), shape=shape, key_parts=key_parts, nonce=nonce)
+        return Proposal(job=job, options=options.agreed(), shape=shape, key_parts=key_parts, nonce=nonce)
 
     @staticmethod
-    def read(header: Mapping[str, JsonValue], contributor: str) -> Claim:
+    def read(header: Mapping[str, JsonValue], contributor: str) -> Proposal:
         try:
-            claim = Claim.model_validate(header)
+            claim = Proposal.model_validate(header)
         except ValidationError:
             raise damaged(contributor) from None
         if claim.shape is None:
@@ -60,7 +60,7 @@ def check_owners(job: str, roster: Roster, owners: Collection[str]) -> None:
         raise RefusedError("Fewer than two parties bring a table. Give --input on at least two.")
 
 
-def check_agreement(claims: Mapping[str, Claim], own_name: str, most_rows: int) -> None:
+def check_agreement(claims: Mapping[str, Proposal], own_name: str, most_rows: int) -> None:
     mine = claims[own_name]
     first_name = next((name for name, claim in claims.items() if claim.shape), own_name)
     first_parts, at_first = (

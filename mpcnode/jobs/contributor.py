@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import BaseModel, Field, ValidationError
 
 from mpcnode.errors import ProtocolError
-from mpcnode.jobs.agreement import Claim, check_takes_more_owners
+from mpcnode.jobs.agreement import Proposal, check_takes_more_owners
 from mpcnode.jobs.options import JobOptions
 from mpcnode.jobs.registry import load_job
 from mpcnode.jobs.spec import Prepared, Run, Shape
@@ -47,7 +47,7 @@ def contribute(
     check_takes_more_owners(job)
     table = prepared.table or ClearTable()
     halves = split(table, contributed_parts(table, roster), roster, with_tables)
-    header = Claim.of(job, options, prepared, secrets.token_hex(16)).model_dump(mode="json")
+    header = Proposal.of(job, options, prepared, secrets.token_hex(16)).model_dump(mode="json")
     return {
         node: Parcel(header, half.pieces).to_bytes() for node, half in zip(roster.nodes, halves, strict=True)
     }

@@ -15,7 +15,7 @@ from pydantic import BaseModel, Field, ValidationError
 from mpcnode.compute.lanes import run_on_threads
 from mpcnode.compute.party import Executor, Host, Party, Settings
 from mpcnode.errors import ProtocolError, RefusedError
-from mpcnode.jobs.agreement import Claim, check_agreement, check_owners
+from mpcnode.jobs.agreement import Proposal, check_agreement, check_owners
 from mpcnode.jobs.contributor import results_for
 from mpcnode.jobs.options import JobOptions
 from mpcnode.jobs.plan import allowed_openings, owners_of, plan
@@ -34,7 +34,7 @@ _PINGS = 4
 
 
 @dataclass(frozen=True)
-class Seat:
+class NodeSetup:
     """Where and how this side runs."""
 
     name: str
@@ -57,51 +57,56 @@ class Seat:
 
 
 class _Hello(BaseModel):
-    claim: Claim
-    uploads: dict[str, Claim] = Field(max_length=MAX_PARTIES)
+    claim: Proposal
+    uploads: dict[str, Proposal] = Field(max_length=MAX_PARTIES)
     lanes: int = Field(ge=1, le=MAX_LANES)
     is_far: int = Field(ge=0, le=1)  # a digit, so that the message has one length
 
 
 def run_job(
-    job_name: str, options: JobOptions, prepared: Prepared[Any] | None, link: Link, seat: Seat, out: Path
+    job_name: str,
+    options: JobOptions,
+    prepared: Prepared[Any] | None,
+    link: Link,
+    setup: NodeSetup,
+    out: Path,
 ) -> dict[str, Any]:
     """Write this node's results into `out`, and return the fields of report.json that the job knows.
 
     `prepared` is None on a node that brings no table. The caller aborts the link if this raises.
     """
-    job, roster = load_job(job_name), seat.roster
-    index = roster.nodes.index(seat.name)
-    halves = {name: Parcel.from_bytes(upload, name) for name, upload in seat.uploads.items()}
-    mine = Claim.of(job_name, options, prepared)
+    job, roster = load_job(job_name), setup.roster
+    index = roster.nodes.index(setup.name)
+    halves = {name: Parcel.from_bytes(upload, name) for name, upload in setup.uploads.items()}
+    mine = Proposal.of(job_name, options, prepared)
     channel = Channel(link.open_lane(0))
-    settings, claims = _agree(channel, mine, halves, options, seat)
+    settings, claims = _agree(channel, mine, halves, options, setup)
     shapes = {name: shape for name in roster.parties if (shape := claims[name].shape) is not None}
     check_owners(job_name, roster, shapes)
-    seat.check_sizes(shapes)
-    view = View(job, options, roster, shapes, seat.name)
+    setup.check_sizes(shapes)
+    view = View(job, options, roster, shapes, setup.name)
     starts: list[tuple[str, float]] = []
 
     def show_stage(name: str, done: float) -> None:
         starts.append((name, time.perf_counter()))
-        seat.show_stage(name, done)
+        setup.show_stage(name, done)
 
     @cache
     def hang_up() -> None:
         for name in roster.contributors:  # first, so that nobody can time the writing of results by it
-            seat.deliver(name, results_for(name, run))
+            setup.deliver(name, results_for(name, run))
         channel.exchange(np.zeros(1, np.uint8))
         channel.close()
-        seat.on_hang_up()
+        setup.on_hang_up()
 
     steps = plan(view, settings)
     declared = frozenset(
         (key, roster.nodes.index(to)) for key, to in allowed_openings(view, steps) if to in roster.nodes
     )
     party = Party(
-        index, channel, Transfers(channel, index), settings, declared, Host(link, seat.executor, show_stage)
+        index, channel, Transfers(channel, index), settings, declared, Host(link, setup.executor, show_stage)
     )
-    owners = owners_of(roster, shapes, {seat.name: prepared.table if prepared else None}, halves, index)
+    owners = owners_of(roster, shapes, {setup.name: prepared.table if prepared else None}, halves, index)
     session = Session(party, roster, owners, view.declared, steps)
     run = view.run(party.public_key().hex(), session, out, hang_up)
     data = prepared and prepared.data
@@ -118,7 +123,7 @@ def run_job(
     return (
         view.report(run.id, job_name, prepared)
         | {
-            "peer": seat.peer_name,
+            "peer": setup.peer_name,
             "options": options.model_dump(mode="json") | {"lanes": settings.lanes, "link": settings.link},
             "engine": "+".join(sorted(party.engines_used)) or None,
             "peer_rows": run.shapes[1 - index].rows,
@@ -126,7 +131,7 @@ def run_job(
             "bytes_received": channel.traffic.received,
             "rounds": channel.traffic.rounds,
             "stages": stages,
-            "peer_learned": view.learned(seat.peer_name),
+            "peer_learned": view.learned(setup.peer_name),
             "openings": sorted(map(list, openings)),
         }
         | findings
@@ -135,26 +140,26 @@ def run_job(
 
 
 def _agree(
-    channel: Channel, claim: Claim, halves: Mapping[str, Parcel], options: JobOptions, seat: Seat
-) -> tuple[Settings, dict[str, Claim]]:
+    channel: Channel, claim: Proposal, halves: Mapping[str, Parcel], options: JobOptions, setup: NodeSetup
+) -> tuple[Settings, dict[str, Proposal]]:
     round_trip = min(_time_round_trip(channel) for _ in range(_PINGS))
-    is_far = round_trip > _FAR_SECONDS if seat.link is None else seat.link == "far"
-    uploads = {name: Claim.read(half.header, name) for name, half in sorted(halves.items())}
-    mine = _Hello(claim=claim, uploads=uploads, lanes=min(seat.lanes, MAX_LANES), is_far=int(is_far))
+    is_far = round_trip > _FAR_SECONDS if setup.link is None else setup.link == "far"
+    uploads = {name: Proposal.read(half.header, name) for name, half in sorted(halves.items())}
+    mine = _Hello(claim=claim, uploads=uploads, lanes=min(setup.lanes, MAX_LANES), is_far=int(is_far))
     try:
         theirs = _Hello.model_validate(channel.exchange_json(mine.model_dump(mode="json")))
     except ValidationError as failure:
         where = ".".join(str(part) for part in failure.errors()[0]["loc"])[:80].removeprefix("claim.")
         raise ProtocolError(f"The peer's description of its job is past a limit at {where!r}.") from None
 
-    claims = {seat.name: claim, seat.peer_name: theirs.claim} | uploads
+    claims = {setup.name: claim, setup.peer_name: theirs.claim} | uploads
     if theirs.uploads != uploads:
         raise RefusedError(
-            f"This node and {seat.peer_name} do not hold the two halves of the same uploads. "
+            f"This node and {setup.peer_name} do not hold the two halves of the same uploads. "
             "Agree on --parties, and run again."
         )
-    check_agreement(claims, seat.name, seat.max_peer_rows)
-    seat.check_peer(theirs.claim.shape)
+    check_agreement(claims, setup.name, setup.max_peer_rows)
+    setup.check_peer(theirs.claim.shape)
     settings = Settings(lanes=min(mine.lanes, theirs.lanes), engine=options.engine)
     return replace(settings, link="far" if is_far or theirs.is_far else "near"), claims
 

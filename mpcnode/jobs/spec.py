@@ -5,7 +5,6 @@ This module imports nothing slow, so that the CLI can read a job's options at on
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -31,7 +30,7 @@ if TYPE_CHECKING:
     from mpcnode.shared.session import Session
     from mpcnode.shared.union import Union
 
-ColumnTypes = tuple[type | EllipsisType, ...]
+ResultTypes = tuple[type | EllipsisType, ...]
 ColumnName = Annotated[str, StringConstraints(max_length=MAX_COLUMN_NAME)]
 
 _Facts = TypeVar("_Facts", bound=BaseModel)
@@ -190,7 +189,7 @@ class Outcome(Generic[_Options]):
 
 
 @dataclass(frozen=True)
-class Step:
+class SampleRun:
     """One run on a sample. Its input is the sample's table unless `takes` says otherwise."""
 
     job: str
@@ -205,11 +204,11 @@ class Sample:
     tables: tuple[pl.DataFrame, pl.DataFrame]
     options: dict[str, Any]  # as for a trial run: see `options.split_trial`
     explain: Callable[[Path], list[str]]  # what to say about the results under OUT/a and OUT/b
-    after: tuple[Step, ...] = ()  # the runs that a follow-on job builds on
-    takes: dict[str, str] = field(default_factory=dict)  # as in `Step`
+    after: tuple[SampleRun, ...] = ()  # the runs that a follow-on job builds on
+    takes: dict[str, str] = field(default_factory=dict)  # as in `SampleRun`
 
-    def steps(self, job: str) -> list[Step]:
-        return [*self.after, Step(job, self.options, self.takes)]
+    def steps(self, job: str) -> list[SampleRun]:
+        return [*self.after, SampleRun(job, self.options, self.takes)]
 
 
 @dataclass(frozen=True)
@@ -230,13 +229,8 @@ class Job(Generic[_Options, _Data]):
     traffic: Callable[[_Options, Shape, Shape], int] | None = None
     sample: Callable[[], Sample] | None = None
     # The column types of each CSV result that has figures, with ... for the user's own columns.
-    tables: Mapping[str, ColumnTypes] = field(default_factory=dict)
+    tables: Mapping[str, ResultTypes] = field(default_factory=dict)
     # For a dry run with one input: the shape to assume for the named party, from this one's.
     assumed_shape: Callable[[_Options, Shape, str], Shape] = lambda options, shape, party: shape
     # For jobs whose figures carry noise.
     spending: Callable[[_Options, Prepared[_Data]], Spending] | None = None
-
-
-def deferred(module: str, function: str) -> Callable[..., Any]:
-    """A function whose module, with NumPy and numba behind it, is imported only when it is called."""
-    return lambda *arguments: getattr(importlib.import_module(module), function)(*arguments)

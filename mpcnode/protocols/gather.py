@@ -24,7 +24,7 @@ from mpcnode.arrays import Array
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Ints
 from mpcnode.crypto.permutation import starting_with
-from mpcnode.crypto.waksman import Layer, layers
+from mpcnode.crypto.waksman import SwitchLayer, layers
 from mpcnode.ot.products import held
 from mpcnode.protocols.orders import Order
 
@@ -80,14 +80,14 @@ class _Plan:
         return self.entries + (self.count - 1) // self.copies
 
     @property
-    def first_network(self) -> list[Layer]:
+    def first_network(self) -> list[SwitchLayer]:
         inputs, outputs = _halves(self.places)
         return [_reaching(layer, self.entries) for layer in inputs] + outputs
 
     @property
-    def second_network(self) -> list[Layer]:
+    def second_network(self) -> list[SwitchLayer]:
         inputs, outputs = _halves(self.places * self.copies)
-        inputs = [layer if layer.stride >= self.copies else Layer(layer.stride, 0) for layer in inputs]
+        inputs = [layer if layer.stride >= self.copies else SwitchLayer(layer.stride, 0) for layer in inputs]
         return inputs + [_reaching(layer, self.count) for layer in outputs]
 
     @property
@@ -118,11 +118,11 @@ def _best_plan(entries: int, count: int) -> _Plan:
     return min(plans, key=lambda plan: plan.switches)
 
 
-def _halves(wires: int) -> tuple[list[Layer], list[Layer]]:
+def _halves(wires: int) -> tuple[list[SwitchLayer], list[SwitchLayer]]:
     network = layers(wires)
     return network[: len(network) // 2], network[len(network) // 2 :]
 
 
-def _reaching(layer: Layer, wires: int) -> Layer:
+def _reaching(layer: SwitchLayer, wires: int) -> SwitchLayer:
     """The switches of a layer that a path between it and the first `wires` outer wires can cross."""
-    return Layer(layer.stride, min(layer.switches, -(-wires // (2 * layer.stride)) * layer.stride))
+    return SwitchLayer(layer.stride, min(layer.switches, -(-wires // (2 * layer.stride)) * layer.stride))

@@ -16,7 +16,7 @@ from mpcnode.arrays import Array, Rows
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits, Ints
 from mpcnode.crypto.permutation import invert
-from mpcnode.crypto.waksman import Layer, layers
+from mpcnode.crypto.waksman import SwitchLayer, layers
 from mpcnode.protocols.permute import Route
 
 OT_BITS = 2.0  # on the wire: the correlated OT, and the chooser's correction
@@ -62,7 +62,7 @@ class Order:
     def apply_to_bits(self, party: Party, rows: Bits) -> Bits:
         return Bits.from_rows(party, self.apply(party, rows.to_rows(), rows.width), rows.width)
 
-    def apply_to_sums(self, party: Party, shared: Ints, network: list[Layer] | None = None) -> Ints:
+    def apply_to_sums(self, party: Party, shared: Ints, network: list[SwitchLayer] | None = None) -> Ints:
         """A reduced `network` fits only the whole permutation, and so not a random factor of it."""
         values = shared.values
         for holder, order in self.legs:

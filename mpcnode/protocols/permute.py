@@ -24,7 +24,7 @@ from mpcnode.compute.party import OWNERS, Party
 from mpcnode.crypto.kernel import kernel
 from mpcnode.crypto.packing import clear_above, row_bytes
 from mpcnode.crypto.permutation import random_permutation
-from mpcnode.crypto.waksman import Layer, layers, switch_settings
+from mpcnode.crypto.waksman import SwitchLayer, layers, switch_settings
 from mpcnode.ot.products import BATCH_BYTES, choose_pads, held, offer_pads, receive_packed, send_packed
 
 
@@ -77,7 +77,7 @@ class Route:
         owner: int,
         order: Array | None,
         back_width: int = 0,
-        network: list[Layer] | None = None,
+        network: list[SwitchLayer] | None = None,
     ) -> None:
         self._ot = party.ot
         self._network = network
@@ -163,7 +163,7 @@ class Route:
             send_packed(self._ot, corrections, cargo.width)
 
 
-def _settings_of(network: list[Layer], order: Array) -> Flags:
+def _settings_of(network: list[SwitchLayer], order: Array) -> Flags:
     settings, whole = switch_settings(order), layers(len(order))
     if network == whole:
         return settings
@@ -171,7 +171,7 @@ def _settings_of(network: list[Layer], order: Array) -> Flags:
     return np.concatenate([flags[: layer.switches] for flags, layer in zip(by_layer, network, strict=True)])
 
 
-def _plan_batches(network: list[Layer], tables: int, count: int, size: int) -> Iterator[Array]:
+def _plan_batches(network: list[SwitchLayer], tables: int, count: int, size: int) -> Iterator[Array]:
     """A long layer is cut at multiples of a power of two, so that each piece is laid out like a layer."""
     steps: list[tuple[int, int, int, int]] = []
     switches = 0

@@ -25,7 +25,7 @@ from mpcnode.protocols.merge import sums_by_key, sums_by_key_bytes
 from mpcnode.protocols.orders import OT_BITS, Order
 from mpcnode.shared.clear import Categories, ClearTable
 from mpcnode.shared.dictionaries import KEY_BITS, Dictionary, dictionaries, even_slices, row_tiles, slots_of
-from mpcnode.shared.intervals import KEY_BYTES, ContributedNumbers, Edges, Numbers
+from mpcnode.shared.intervals import KEY_BYTES, ContributedNumbers, IntervalEdges, NumberColumn
 from mpcnode.shared.owner import Owner
 from mpcnode.shared.session import Session
 
@@ -34,10 +34,10 @@ _BATCH_SWITCHES = 1 << 22  # columns that fit share their round trips
 _LANE_SWITCHES = 1 << 22  # less work than this does not pay for starting lanes
 
 
-def own_frequencies(table: ClearTable, edges: Mapping[str, Edges]) -> Array:
+def own_frequencies(table: ClearTable, edges: Mapping[str, IntervalEdges]) -> Array:
     """The sums by one table alone."""
     places = [column.places for column in table.columns.values() if isinstance(column, Categories)]
-    places += [c.intervals(edges[name]) for name, c in table.columns.items() if isinstance(c, Numbers)]
+    places += [c.intervals(edges[name]) for name, c in table.columns.items() if isinstance(c, NumberColumn)]
     return np.asarray(sum(np.bincount(column).take(column) for column in places))
 
 
@@ -61,7 +61,7 @@ class Counter:
     """Finds the secret part of each row's sum: all of it, less what a node counts in its own table."""
 
     session: Session
-    edges: Mapping[str, Edges]
+    edges: Mapping[str, IntervalEdges]
     is_joint: bool  # otherwise a row is counted in its own table only
     cap: int  # between two nodes, a larger count is taken as this
     bits: int
@@ -155,14 +155,14 @@ class Counter:
             table - mine if owner.clear else table for table, owner in zip(tables, self._owners, strict=True)
         ]
 
-    def _count_intervals(self, name: str, edges: Edges, sums: dict[str, Array]) -> list[_Tile]:
+    def _count_intervals(self, name: str, edges: IntervalEdges, sums: dict[str, Array]) -> list[_Tile]:
         """Add a column's counts to the contributors' sums. The nodes' rows come back as tiles."""
         party, size, places = self.session.party, len(edges) + 2, None
         ring = max(self.bits, max(owner.rows for owner in self._owners).bit_length() + 2)
         counts, contributed = {}, {}
         for owner in self._owners:
             known = np.zeros(size, np.int64)
-            if owner.clear and isinstance(column := owner.clear.columns[name], Numbers):
+            if owner.clear and isinstance(column := owner.clear.columns[name], NumberColumn):
                 places = column.intervals(edges)
                 known = np.minimum(np.bincount(places, minlength=size), self.cap)
             elif owner.node is None:

@@ -27,7 +27,9 @@ from mpcnode.shared.schema import ColumnType
 from mpcnode.tables.ordered import Ordered, as_number
 from mpcnode.tables.strings import EXACT_FLOATS
 
-Edges = Sequence[int | float]  # rising. An interval holds its lower edge; an edge given twice has its own.
+IntervalEdges = Sequence[
+    int | float
+]  # rising. An interval holds its lower edge; an edge given twice has its own.
 
 KEY_BYTES = 12  # a number's float, and below it what that float rounds off a large integer
 _HALF_REST = 2**31
@@ -35,7 +37,7 @@ _PLACE_OF_BOUND = {bound: place for place, bound in enumerate(FIRST_BOUNDS)}
 
 
 @dataclass(frozen=True)
-class Numbers:
+class NumberColumn:
     numbers: Ordered
 
     @property
@@ -46,7 +48,7 @@ class Numbers:
         """How many of the finite values are below each bound."""
         return np.searchsorted(self._finite, np.array(list(map(as_number, bounds)), self._finite.dtype))
 
-    def intervals(self, edges: Edges) -> Array:
+    def intervals(self, edges: IntervalEdges) -> Array:
         """Each row's interval. Missing values have the one after the last."""
         intervals = self.numbers.edges_reached(edges)
         for place in range(1, len(edges)):
@@ -86,7 +88,7 @@ class Numbers:
 
 
 class ContributedNumbers:
-    """A contributor's `Numbers`, as the nodes hold them. Counts are shares mod 2^bits."""
+    """A contributor's `NumberColumn`, as the nodes hold them. Counts are shares mod 2^bits."""
 
     def __init__(self, party: Party, owner: Owner, column: str, bits: int) -> None:
         self._party, self._rows, self._bits = party, owner.rows, bits
@@ -103,7 +105,7 @@ class ContributedNumbers:
         keys = [_key(as_number(bound)) for bound in bounds]
         return search.count_below(self._party, self._keys, keys, self._bits) - self._minus_infinities
 
-    def interval_ends(self, edges: Edges) -> Ints:
+    def interval_ends(self, edges: IntervalEdges) -> Ints:
         """How many rows lie in each interval or below it."""
         keys = [_key(edge) + (edge in edges[:place]) for place, edge in enumerate(edges)]
         inner = [search.count_below(self._party, self._keys, keys, self._bits)] if keys else []

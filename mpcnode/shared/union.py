@@ -16,7 +16,7 @@ from mpcnode.compute.shares import Bits, Ints
 from mpcnode.errors import ProtocolError
 from mpcnode.protocols.select import QUARTILE_COMPARISONS, CountBelow, Quartiles, open_quartiles
 from mpcnode.shared.frequencies import Counter, own_frequencies
-from mpcnode.shared.intervals import KEY_BYTES, ContributedNumbers, Edges, Numbers
+from mpcnode.shared.intervals import KEY_BYTES, ContributedNumbers, IntervalEdges, NumberColumn
 from mpcnode.shared.owner import Owner
 from mpcnode.shared.results import Results
 from mpcnode.shared.schema import ColumnType
@@ -29,7 +29,7 @@ _USUAL_SEARCHES = 3 * 27  # for the quartiles of a contributor's column
 @dataclass(frozen=True)
 class Union:
     session: Session
-    edges: Mapping[str, Edges] = field(default_factory=dict)  # for each column of `Numbers`
+    edges: Mapping[str, IntervalEdges] = field(default_factory=dict)  # for each column of `NumberColumn`
 
     @property
     def rows(self) -> int:
@@ -43,7 +43,7 @@ class Union:
     def highest_frequency(self) -> int:
         return self.counted_columns * self.rows
 
-    def cut_at(self, edges: Mapping[str, Edges]) -> Union:
+    def cut_at(self, edges: Mapping[str, IntervalEdges]) -> Union:
         return replace(self, edges=edges)
 
     def table(self, sources: Mapping[str, str]) -> SharedTable:
@@ -99,7 +99,7 @@ class Union:
         return Column.of(is_negative(party, margins if secret is None else margins + secret))
 
     def release_quartiles(self, key: str, names: Sequence[str]) -> None:
-        """Show everyone the rounded quartiles of these columns of `Numbers`; `quartiles_of` reads them."""
+        """Show everyone the rounded quartiles of these columns of `NumberColumn`; `quartiles_of` reads them."""
         session, found = (
             self.session,
             list[Quartiles | None]([(Decimal(0), Decimal(1), Decimal(2))] * len(names)),
@@ -148,7 +148,9 @@ class Union:
     def _counter_below(self, name: str) -> CountBelow:
         """This node's additive shares of the counts over all tables."""
         party, owners, bits = self.session.party, self.session.owners, self.rows.bit_length() + 5
-        own = [c for owner in owners if owner.clear and isinstance(c := owner.clear.columns[name], Numbers)]
+        own = [
+            c for owner in owners if owner.clear and isinstance(c := owner.clear.columns[name], NumberColumn)
+        ]
         others = [
             ContributedNumbers(party, owner, name, bits) for owner in owners if owner.upload and owner.rows
         ]

@@ -21,8 +21,8 @@ from mpcnode.tables.blocks import read_blocks
 from mpcnode.tables.bounds import MAX_CELL_BYTES, MAX_ROW_BYTES, cell_too_long
 from mpcnode.tables.header import (
     SAMPLE_ROWS,
-    Cells,
     Header,
+    RowCells,
     find_header,
     nameless_cell,
     rows_naming,
@@ -82,7 +82,7 @@ def _find_layout(name: str, block: bytes, expected: Sequence[str]) -> _Layout:
     return _Layout(name, separator, header, width)
 
 
-def _sample_rows(sample: str, separator: str) -> dict[int, Cells]:
+def _sample_rows(sample: str, separator: str) -> dict[int, RowCells]:
     reader = csv.reader(io.StringIO(sample, newline=""), delimiter=separator, skipinitialspace=True)
     return dict(
         islice(
@@ -91,7 +91,7 @@ def _sample_rows(sample: str, separator: str) -> dict[int, Cells]:
     )
 
 
-def _choose_separator(samples: dict[str, dict[int, Cells]], expected: Sequence[str]) -> str:
+def _choose_separator(samples: dict[str, dict[int, RowCells]], expected: Sequence[str]) -> str:
     """Of the separators that split the header, or else the usual row, the one that splits the most rows."""
     headers = {each: [rows[row] for row in rows_naming(rows, expected)] for each, rows in samples.items()}
     if any(headers.values()):

@@ -15,7 +15,7 @@ SAMPLE_ROWS = 200
 _MAX_TITLE_ROWS = 30
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d")
 
-Cells = Sequence[str]
+RowCells = Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def find_column(name: str, columns: Sequence[str], wanted: str) -> str:
     return matches[0]
 
 
-def find_header(name: str, rows: dict[int, Cells], expected: Sequence[str]) -> Header:
+def find_header(name: str, rows: dict[int, RowCells], expected: Sequence[str]) -> Header:
     """`rows` are the first rows that are not blank, by number. `expected` are names that the user gave."""
     if not rows:
         raise InputError(f"{name} is empty. It needs at least a row of column names.")
@@ -62,7 +62,9 @@ def find_header(name: str, rows: dict[int, Cells], expected: Sequence[str]) -> H
     return make_header(name, number, rows[number], filled, (skipped,) if titles else ())
 
 
-def make_header(name: str, row: int, cells: Cells, filled: set[int], notices: tuple[str, ...] = ()) -> Header:
+def make_header(
+    name: str, row: int, cells: RowCells, filled: set[int], notices: tuple[str, ...] = ()
+) -> Header:
     """Columns without a heading count only if their place is in `filled`."""
     check_size(name, 0, used_width(cells))
     given = [unicodedata.normalize("NFC", cell.strip()) for cell in cells]
@@ -96,23 +98,23 @@ def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell.strip()) is not None
 
 
-def used_width(cells: Cells) -> int:
+def used_width(cells: RowCells) -> int:
     return max((place + 1 for place, cell in enumerate(cells) if cell.strip()), default=0)
 
 
-def usual_width(rows: Sequence[Cells]) -> int:
+def usual_width(rows: Sequence[RowCells]) -> int:
     """The commonest number of cells, and the larger of two equally common ones."""
     counts = Counter(map(len, rows))
     return max(counts, key=lambda width: (counts[width], width), default=0)
 
 
-def rows_naming(rows: dict[int, Cells], expected: Sequence[str]) -> list[int]:
+def rows_naming(rows: dict[int, RowCells], expected: Sequence[str]) -> list[int]:
     """The rows near the top that hold all the expected names, if there are any."""
     keys = {name_key(column) for column in expected}
     return [row for row in list(rows)[:_MAX_TITLE_ROWS] if keys and keys <= set(map(name_key, rows[row]))]
 
 
-def _first_full_row(rows: dict[int, Cells]) -> int:
+def _first_full_row(rows: dict[int, RowCells]) -> int:
     """Titles are narrower than the table under them."""
     width = min(usual_width(list(rows.values())), max(map(used_width, rows.values())))
     top = list(rows)[:_MAX_TITLE_ROWS]

@@ -15,7 +15,7 @@ from mpcnode.arrays import Array
 from mpcnode.tables.numbers import Numbers
 from mpcnode.tables.strings import EXACT_FLOATS
 
-Value = int | float | datetime | str  # an int only where a float would round it
+OrderedValue = int | float | datetime | str  # an int only where a float would round it
 MAX_INTEGER = 10**38
 
 _UNUSUAL = 0.02  # of a column, at each end
@@ -51,7 +51,7 @@ class Ordered:
         return keys.cast(pl.Float64).to_numpy()
 
     def at(self, rows: Sequence[int] | Array) -> list[Any]:
-        """The `Value` of each of these rows."""
+        """The `OrderedValue` of each of these rows."""
         places = pl.Series(rows, dtype=pl.Int64)
         values = self.values.gather(places).to_list()
         if self.numbers is None:
@@ -79,7 +79,7 @@ class Ordered:
         reached[close] = [bisect_right(edges, value) for value in self.at(close)]
         return reached
 
-    def equals(self, value: Value) -> Array:
+    def equals(self, value: OrderedValue) -> Array:
         is_equal = (self.values == (float(value) if isinstance(value, int) else value)).fill_null(False)
         flags = is_equal.to_numpy(writable=True)
         if isinstance(value, int):

@@ -11,7 +11,7 @@ import fastexcel
 import polars as pl
 
 from mpcnode.errors import InputError
-from mpcnode.tables.header import SAMPLE_ROWS, Cells, find_header, nameless_cell, rows_naming
+from mpcnode.tables.header import SAMPLE_ROWS, RowCells, find_header, nameless_cell, rows_naming
 from mpcnode.tables.origin import Origin
 from mpcnode.tables.strings import EXACT_FLOATS, as_text
 from mpcnode.tables.table import Table
@@ -99,7 +99,7 @@ def _filled_rows(is_filled: pl.DataFrame) -> pl.Series:
     return is_filled.select(pl.any_horizontal(pl.all())).to_series().arg_true()
 
 
-def _top_rows(grid: pl.DataFrame) -> dict[int, Cells]:
+def _top_rows(grid: pl.DataFrame) -> dict[int, RowCells]:
     top = _filled_rows(_is_filled(grid)).head(SAMPLE_ROWS)
     return dict(zip(top + 1, grid[top].fill_null("").rows(), strict=True))
 

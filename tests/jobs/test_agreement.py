@@ -3,7 +3,7 @@ import pytest
 
 from mpcnode.errors import RefusedError
 from mpcnode.jobs.psi import JOB, PsiOptions
-from mpcnode.jobs.runner import Seat, run_job
+from mpcnode.jobs.runner import NodeSetup, run_job
 from mpcnode.jobs.spec import Source
 from mpcnode.net.memory import run_pair
 from tests.support.jobs import run_both
@@ -21,6 +21,6 @@ def test_a_peer_with_too_many_rows_is_refused(tmp_path):
     TABLE.write_csv(path := tmp_path / "table.csv")
     options = PsiOptions(id="id")
     prepared = JOB.prepare(Source(path, path.name, tmp_path), options)
-    seats = Seat("a", "b", max_peer_rows=2), Seat("b", "a")
+    seats = NodeSetup("a", "b", max_peer_rows=2), NodeSetup("b", "a")
     with pytest.raises(RefusedError, match="b brings more than the 2 rows"):
         run_pair(lambda index, link: run_job("psi", options, prepared, link, seats[index], tmp_path))

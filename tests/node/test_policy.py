@@ -9,7 +9,7 @@ import pytest
 from mpcnode import Client
 from mpcnode.errors import InputError, RefusedError
 from mpcnode.jobs.registry import JOBS
-from mpcnode.jobs.runner import Seat, run_job
+from mpcnode.jobs.runner import NodeSetup, run_job
 from mpcnode.jobs.spec import Prepared, Shape
 from mpcnode.limits import MAX_ROWS
 from mpcnode.net import tls
@@ -118,7 +118,7 @@ def test_the_bound_holds_for_a_peer_that_asks_with_fewer_rows_than_it_brings(pai
         outbox.put(Signal(ticket=ticket, ready={}))
         large, link = Prepared("", Shape(rows=MAX_ROWS)), GrpcLink(ticket, channel)
         with pytest.raises(LinkBrokenError):
-            run_job("swap", Options(), large, link, Seat("shop", "bank"), tmp_path)
+            run_job("swap", Options(), large, link, NodeSetup("shop", "bank"), tmp_path)
     outbox.put(None)
     assert "more than the 10,000,000 rows" in until(lambda: bank.jobs("accounts")[0].error)
 

@@ -22,7 +22,7 @@ from polars.testing import assert_frame_equal
 from mpcnode.compute import lanes
 from mpcnode.compute.party import Host, Party, Settings
 from mpcnode.errors import InputError, MpcError, PeerLostError
-from mpcnode.jobs.runner import Seat
+from mpcnode.jobs.runner import NodeSetup
 from mpcnode.net import tls
 from mpcnode.net.channel import Channel
 from mpcnode.net.memory import run_pair
@@ -164,10 +164,10 @@ class TestTwoInstances:
         monkeypatch.setattr("mpcnode.protocols.candidates.SHARD_ITEMS", 400)
         on_threads = run_both(job, *tables, tmp_path, **options)
 
-        def seat(name, peer, **settings):
-            return Seat(name, peer, executor=executors["ab".index(name)], **settings)
+        def setup(name, peer, **settings):
+            return NodeSetup(name, peer, executor=executors["ab".index(name)], **settings)
 
-        monkeypatch.setattr("tests.support.jobs.Seat", seat)
+        monkeypatch.setattr("tests.support.jobs.Seat", setup)
         monkeypatch.delattr(lanes._Lane, "__call__")  # so a lane can run only in another process
         on_ray = run_both(job, *tables, tmp_path, **options)
 

@@ -14,7 +14,7 @@ from mpcnode.jobs.contributor import contribute, receive_results
 from mpcnode.jobs.options import FileOption, split_trial
 from mpcnode.jobs.plan import allowed_openings, expected_traffic, plan
 from mpcnode.jobs.registry import load_job
-from mpcnode.jobs.runner import Seat, run_job
+from mpcnode.jobs.runner import NodeSetup, run_job
 from mpcnode.jobs.spec import Source
 from mpcnode.jobs.view import View
 from mpcnode.net.memory import run_pair
@@ -93,7 +93,7 @@ def run_parties_of(job_name, tables, values, folder, lanes, link, knows_roles=Fa
     def side(index, memory_link):
         name, peer = "ab"[index], "ba"[index]
         recorder = _RecordingLink(memory_link)
-        seat = Seat(
+        setup = NodeSetup(
             name,
             peer,
             lanes=lanes,
@@ -102,7 +102,7 @@ def run_parties_of(job_name, tables, values, folder, lanes, link, knows_roles=Fa
             uploads={contributor: halves[name] for contributor, halves in uploads.items()},
             deliver=lambda contributor, half: results[contributor].update({name: half}),
         )
-        report = run_job(job_name, *inputs[name], recorder, seat, root / name)
+        report = run_job(job_name, *inputs[name], recorder, setup, root / name)
         view = View(job, inputs[name][0], roster, owners, name)
         openings = {tuple(opening) for opening in report["openings"]}
         assert view.declared <= openings <= allowed_openings(view, plan(view, Settings()))

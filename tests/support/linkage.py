@@ -13,7 +13,7 @@ from mpcnode.jobs.fuzzy.candidates import distinct_keys
 from mpcnode.jobs.fuzzy.cosine import blocking, calibrate, vectors
 from mpcnode.jobs.fuzzy.cosine.charset import charset_components, charset_keys
 from mpcnode.jobs.fuzzy.normalise import normalise
-from mpcnode.jobs.fuzzy.plan import Plan
+from mpcnode.jobs.fuzzy.plan import LinkagePlan
 from mpcnode.jobs.fuzzy.probability import learning
 from mpcnode.jobs.fuzzy.probability.compare import DOUBT_COST, rough_costs
 from mpcnode.jobs.fuzzy.probability.maps import CLOSE, DIFFERENT, LEVELS, MISSING, PARTIAL, SLIGHT
@@ -154,7 +154,7 @@ def by_probability(plan, sides, headings):
 
 def closest(a, b, **choices):
     """The plan, the receiver's and the sender's entities, and the candidates."""
-    plan = Plan.of(FuzzyOptions.parse(choices), (len(a), len(b)), a.width - 1)
+    plan = LinkagePlan.of(FuzzyOptions.parse(choices), (len(a), len(b)), a.width - 1)
     tables = [table.drop("rec_id") for table in (a, b)]
     sides = [
         Entities.of([normalise(cells)[0] for cells in tables[i]], []) for i in (plan.receiver, plan.sender)

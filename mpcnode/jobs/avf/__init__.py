@@ -1,10 +1,22 @@
 """avf-clean: drop outliers by Attribute Value Frequency (Koufakou et al. 2007) over two parties' rows."""
 
+from typing import TYPE_CHECKING
+
 from pydantic import BaseModel
 
 from mpcnode.jobs.avf.options import AvfOptions
-from mpcnode.jobs.spec import ColumnName, Disclosure, Job, Shape, deferred
+from mpcnode.jobs.deferred import DeferredModule
+from mpcnode.jobs.spec import ColumnName, Disclosure, Job, Shape
 from mpcnode.text import listed
+
+if TYPE_CHECKING:
+    from mpcnode.jobs.avf import job as _job
+    from mpcnode.jobs.avf import prepare as _prepare
+    from mpcnode.jobs.avf import sample as _sample
+else:
+    _job = DeferredModule("mpcnode.jobs.avf.job")
+    _prepare = DeferredModule("mpcnode.jobs.avf.prepare")
+    _sample = DeferredModule("mpcnode.jobs.avf.sample")
 
 KEPT_ROWS = "kept-rows"
 BIN_EDGES = "bin-edges"
@@ -34,9 +46,9 @@ JOB = Job(
     summary="Drop outlying rows, judged by how common their values are in both tables together.",
     example="mpc run avf-clean --input a.csv --peer-input b.csv --id id --drop-lowest 5% --out result",
     options=AvfOptions,
-    prepare=deferred("mpcnode.jobs.avf.prepare", "prepare"),
+    prepare=_prepare.prepare,
     disclosures=_disclosures,
-    run=deferred("mpcnode.jobs.avf.job", "clean"),
-    write=deferred("mpcnode.jobs.avf.job", "write"),
-    sample=deferred("mpcnode.jobs.avf.sample", "sample"),
+    run=_job.clean,
+    write=_job.write,
+    sample=_sample.sample,
 )

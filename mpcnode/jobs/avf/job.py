@@ -15,7 +15,7 @@ from mpcnode.jobs.avf.prepare import ID, OWN_SCORE, SCORE, Scored, counted_as, t
 from mpcnode.jobs.spec import Outcome, Run, Shape
 from mpcnode.protocols.select import DECIMAL_DIGITS, float_to_key
 from mpcnode.shared.frequencies import own_frequencies
-from mpcnode.shared.intervals import Edges
+from mpcnode.shared.intervals import IntervalEdges
 from mpcnode.shared.results import Results
 from mpcnode.shared.union import quartiles_of
 from mpcnode.tables.header import name_key
@@ -77,7 +77,7 @@ def write(outcome: Outcome[AvfOptions], own: Scored | None) -> dict[str, Any]:
     return findings | {"kept": int((~is_dropped).sum()), "dropped": int(is_dropped.sum())}
 
 
-def _alone(own: Scored, options: AvfOptions, edges: Mapping[str, Edges]) -> Array:
+def _alone(own: Scored, options: AvfOptions, edges: Mapping[str, IntervalEdges]) -> Array:
     """Which rows are below the threshold, by this table alone."""
     if own.given_scores is not None:
         return own.given_scores < options.float_threshold()
@@ -86,9 +86,9 @@ def _alone(own: Scored, options: AvfOptions, edges: Mapping[str, Edges]) -> Arra
     )
 
 
-def _automatic_edges(options: AvfOptions, results: Results) -> dict[str, Edges]:
+def _automatic_edges(options: AvfOptions, results: Results) -> dict[str, IntervalEdges]:
     """Intervals that widen away from the median, so that a far value has few others beside it."""
-    edges: dict[str, Edges] = {}
+    edges: dict[str, IntervalEdges] = {}
     for name in map(counted_as, options.automatic_bins):
         match quartiles_of(results, BIN_EDGES, name):
             case (low, median, high) if low < high:

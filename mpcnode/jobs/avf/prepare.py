@@ -12,7 +12,7 @@ from mpcnode.jobs.avf.options import AvfOptions
 from mpcnode.jobs.spec import Prepared, Shape, Source
 from mpcnode.shared.clear import Categories, ClearColumn, ClearTable, Floats, Text
 from mpcnode.shared.frequencies import own_frequencies
-from mpcnode.shared.intervals import Numbers
+from mpcnode.shared.intervals import NumberColumn
 from mpcnode.tables.header import name_key
 from mpcnode.tables.ordered import Ordered
 from mpcnode.tables.reader import read_table
@@ -96,10 +96,10 @@ def _read_columns(table: Table, names: list[str], options: AvfOptions) -> dict[s
         if name not in binned:
             columns[counted_as(name)] = _categories(table, name, options, most)
         elif edges := options.given_edges(binned[name]):
-            intervals = Numbers(_numbers(table, name, "--bins")).intervals(edges)
+            intervals = NumberColumn(_numbers(table, name, "--bins")).intervals(edges)
             columns[counted_as(name)] = Categories.of(pl.Series(intervals).cast(pl.String), most)
         else:
-            columns[counted_as(name)] = Numbers(_numbers(table, name, "--bins"))
+            columns[counted_as(name)] = NumberColumn(_numbers(table, name, "--bins"))
     return columns
 
 

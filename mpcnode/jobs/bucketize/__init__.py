@@ -1,12 +1,22 @@
 """psi-bucketize: equal-frequency buckets of both parties' features over their hidden intersection."""
 
 from functools import partial
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
+from mpcnode.jobs.deferred import DeferredModule
 from mpcnode.jobs.options import KeyedOptions, Names, Own, by_column
-from mpcnode.jobs.spec import ColumnName, Disclosure, Job, Shape, deferred
+from mpcnode.jobs.spec import ColumnName, Disclosure, Job, Shape
+
+if TYPE_CHECKING:
+    from mpcnode.jobs.bucketize import features as _features
+    from mpcnode.jobs.bucketize import job as _job
+    from mpcnode.jobs.bucketize import sample as _sample
+else:
+    _features = DeferredModule("mpcnode.jobs.bucketize.features")
+    _job = DeferredModule("mpcnode.jobs.bucketize.job")
+    _sample = DeferredModule("mpcnode.jobs.bucketize.sample")
 
 MAX_SPECIAL = 32  # values of one column
 
@@ -109,10 +119,10 @@ JOB = Job(
     summary="Bucket both sides' features over an intersection that neither learns.",
     example="mpc run psi-bucketize --input a.csv --peer-input b.csv --id id --label bad --out buckets",
     options=BucketizeOptions,
-    prepare=deferred(f"{__name__}.features", "prepare"),
+    prepare=_features.prepare,
     disclosures=disclosures,
     assumed_shape=assumed_shape,
-    run=deferred(f"{__name__}.job", "bucketize"),
-    write=deferred(f"{__name__}.job", "write"),
-    sample=deferred(f"{__name__}.sample", "sample"),
+    run=_job.bucketize,
+    write=_job.write,
+    sample=_sample.sample,
 )

@@ -15,7 +15,7 @@ from pydantic import TypeAdapter
 
 from mpcnode.arrays import Array
 from mpcnode.errors import InputError
-from mpcnode.jobs.bucketize.edges import Categories, FeatureEdges, RankedEdges
+from mpcnode.jobs.bucketize.edges import CategoryList, FeatureEdges, RankedEdges
 from mpcnode.jobs.bucketize.special import likely_codes, set_aside
 from mpcnode.jobs.options import DECIMAL
 from mpcnode.tables.dates import read_dates
@@ -30,7 +30,7 @@ _RANKED = TypeAdapter[RankedEdges](RankedEdges)
 
 
 @dataclass(frozen=True)
-class Column:
+class FeatureColumn:
     described: FeatureEdges  # without edges, if they are to come from the ranking
     known_buckets: Array  # by row; of no meaning where a row is ranked
     ranked: Ordered | None = None
@@ -38,7 +38,7 @@ class Column:
 
 def read_column(
     table: Table, whole: Table, name: str, k: int, special: Sequence[str], bins: Sequence[str] | None
-) -> Column:
+) -> FeatureColumn:
     """`whole` is the owner's file, and `table` its rows with one of each repeated id."""
     table, places = set_aside(table, name, special, by_value=True)
     known = np.where(places < 0, k, k + 1 + places)
@@ -55,8 +55,8 @@ def read_column(
             buckets = (
                 table.text(name).replace_strict(categories, range(len(categories)), default=k).to_numpy()
             )
-            described = Categories(categories=categories.to_list(), special=list(special))
-            return Column(described, np.where(places < 0, buckets, known))
+            described = CategoryList(categories=categories.to_list(), special=list(special))
+            return FeatureColumn(described, np.where(places < 0, buckets, known))
         values = values or Ordered(table.text(name))
     elif bins is None and (codes := likely_codes(values)):
         option = printable(f"{name}={','.join([*special, *codes])}")
@@ -69,9 +69,9 @@ def read_column(
     facts = {"kind": values.kind, "special": special}
     ranges = _RANKED.validate_python(facts | {"edges": edges + [None] * (k - len(edges))})
     if bins is None:
-        return Column(ranges, known, values)
+        return FeatureColumn(ranges, known, values)
     ranges = ranges.model_copy(update={"usual": values.usual_range()})
-    return Column(ranges, np.where(values.is_missing, known, values.edges_reached(edges[1:])))
+    return FeatureColumn(ranges, np.where(values.is_missing, known, values.edges_reached(edges[1:])))
 
 
 def _by_falling_count(text: pl.Series, special: Sequence[str]) -> pl.Series:

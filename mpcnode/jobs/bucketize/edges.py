@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field, NaiveDatetime, PlainSerializer, StrictInt
 
 from mpcnode.jobs.bucketize import MAX_SPECIAL
-from mpcnode.tables.ordered import MAX_INTEGER, Value
+from mpcnode.tables.ordered import MAX_INTEGER, OrderedValue
 
 
 def _for_json(number: float) -> float | str:
@@ -46,13 +46,13 @@ class TextEdges(_Described):
     usual: tuple[str, str] | None = None
 
 
-class Categories(_Described):
+class CategoryList(_Described):
     kind: Literal["text"] = "text"
     categories: list[str]  # in the order of their places; in version 1, any past the last bucket share it
 
 
 RankedEdges = NumberEdges | DateEdges | TextEdges
-FeatureEdges = RankedEdges | Categories
+FeatureEdges = RankedEdges | CategoryList
 
 
 class Edges(BaseModel):
@@ -70,19 +70,19 @@ def bucket_names(feature: FeatureEdges | None, buckets: int, special: int = 0) -
     """
     if feature is None:
         names = {bucket: f"bucket {bucket}" for bucket in range(buckets)}
-    elif isinstance(feature, Categories):
+    elif isinstance(feature, CategoryList):
         names = dict(enumerate(feature.categories[:buckets]))
         if len(feature.categories) > buckets:
             names[buckets - 1] = "all others"
     else:
         filled = {bucket: edge for bucket, edge in enumerate(feature.edges) if edge is not None}
-        inner: list[Value] = [*filled.values()][1:]  # the outer buckets are open, as in scoring
+        inner: list[OrderedValue] = [*filled.values()][1:]  # the outer buckets are open, as in scoring
         names = dict(zip(filled, map(_range, [None, *inner], [*inner, None]), strict=False))
     values = feature.special if feature else map(str, range(1, special + 1))
     return names | dict(enumerate(["missing", *(f"special {value}" for value in values)], buckets))
 
 
-def _range(low: Value | None, high: Value | None) -> str:
+def _range(low: OrderedValue | None, high: OrderedValue | None) -> str:
     if low is None:
         return "any value" if high is None else f"below {spell(high)}"
     if low in (high, math.inf):
@@ -90,7 +90,7 @@ def _range(low: Value | None, high: Value | None) -> str:
     return f"from {spell(low)}" if high is None else f"from {spell(low)} to below {spell(high)}"
 
 
-def spell(value: Value) -> str:
+def spell(value: OrderedValue) -> str:
     if isinstance(value, datetime):
         return value.isoformat(" ").removesuffix(" 00:00:00")
     return value if isinstance(value, str) else repr(value).removesuffix(".0").replace("inf", "infinity")

@@ -7,8 +7,8 @@ import numpy as np
 
 from mpcnode.errors import InputError
 from mpcnode.jobs.bucketize import BucketizeOptions, Carried
-from mpcnode.jobs.bucketize.columns import Column, read_column
-from mpcnode.jobs.bucketize.edges import Categories, FeatureEdges
+from mpcnode.jobs.bucketize.columns import FeatureColumn, read_column
+from mpcnode.jobs.bucketize.edges import CategoryList, FeatureEdges
 from mpcnode.jobs.keyed import Keyed
 from mpcnode.jobs.spec import Prepared, Shape, Source
 from mpcnode.protocols.ranking import Bucketing
@@ -24,12 +24,12 @@ from mpcnode.text import listed, quoted
 class Features:
     """What an owner needs to describe its buckets."""
 
-    columns: dict[str, Column]
+    columns: dict[str, FeatureColumn]
     orders: dict[str, Sorted]
 
     def categories(self) -> dict[str, list[str]]:
         described = {name: column.described for name, column in self.columns.items()}
-        return {name: own.categories for name, own in described.items() if isinstance(own, Categories)}
+        return {name: own.categories for name, own in described.items() if isinstance(own, CategoryList)}
 
     def edges(self, results: Results) -> dict[str, FeatureEdges]:
         edges = {name: column.described for name, column in self.columns.items()}
@@ -70,7 +70,9 @@ def prepare(source: Source, options: BucketizeOptions) -> Prepared[Features]:
             column.known_buckets, (0, keyed.padded_rows - table.rows), constant_values=options.buckets
         )
         features.orders[name] = Sorted.of(keys, known, bucketing(options), width)
-        features.columns[name] = column if options.reveal_edges else Column(column.described, np.zeros(0))
+        features.columns[name] = (
+            column if options.reveal_edges else FeatureColumn(column.described, np.zeros(0))
+        )
     classes = {
         name: keyed.integers(
             read_classes(table, name, role, options.positive if role == "label" else None), 1

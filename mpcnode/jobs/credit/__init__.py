@@ -57,14 +57,14 @@ class BucketFacts(BaseModel):
 _Parties = Annotated[tuple[ColumnName, ...], Field(max_length=MAX_PARTIES)]
 
 
-class Origin(BaseModel):
+class Provenance(BaseModel):
     """Which run wrote an input, and for whom."""
 
     source_run: ColumnName
     holder: ColumnName
 
 
-class BucketShape(BucketFacts, Origin):
+class BucketShape(BucketFacts, Provenance):
     """What the others are told of a party's buckets.shares."""
 
     nodes: _Parties = ()
@@ -83,7 +83,7 @@ class SecretFacts(BaseModel):
     depth: int = Field(ge=0, le=MAX_DEPTH)
 
 
-class ModelShape(Origin):
+class ModelShape(Provenance):
     """What the others are told of a party's part of a model."""
 
     owners: _Parties = ()  # none for a model of 0.2.0, which has two

@@ -7,7 +7,7 @@ import polars as pl
 
 from mpcnode.arrays import Array
 from mpcnode.errors import InputError
-from mpcnode.jobs.bucketize.edges import Categories, FeatureEdges, NumberEdges, RankedEdges, spell
+from mpcnode.jobs.bucketize.edges import CategoryList, FeatureEdges, NumberEdges, RankedEdges, spell
 from mpcnode.jobs.bucketize.special import set_aside
 from mpcnode.tables.numbers import present
 from mpcnode.tables.ordered import Ordered
@@ -17,12 +17,12 @@ from mpcnode.text import counted, quoted
 
 def buckets_of(feature: FeatureEdges, k: int, table: Table, column: str) -> Array:
     table, special = set_aside(table, column, feature.special, by_value=feature.kind == "number")
-    if isinstance(feature, Categories):
+    if isinstance(feature, CategoryList):
         buckets = _by_category(feature, k, table, column)
     else:
         buckets = _by_edges(feature, k, table, column)
     buckets = np.where(special < 0, buckets, k + 1 + special)
-    had_values = feature.categories if isinstance(feature, Categories) else set(feature.edges) - {None}
+    had_values = feature.categories if isinstance(feature, CategoryList) else set(feature.edges) - {None}
     if had_values and table.rows and (buckets == k).all():
         table.notices.append(
             f"{table.name}: column {quoted(column)} is empty in every row, unlike in training, "
@@ -31,7 +31,7 @@ def buckets_of(feature: FeatureEdges, k: int, table: Table, column: str) -> Arra
     return buckets
 
 
-def _by_category(feature: Categories, k: int, table: Table, column: str) -> Array:
+def _by_category(feature: CategoryList, k: int, table: Table, column: str) -> Array:
     """A category that training never saw is the rarest of all, so it joins the last bucket."""
     cells, known = table.text(column), pl.Series(feature.categories, dtype=pl.String)
     if len(unseen := (~cells.is_in(known.implode())).arg_true()):

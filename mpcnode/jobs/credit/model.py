@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints, Validation
 
 from mpcnode.arrays import Array
 from mpcnode.errors import InputError
-from mpcnode.jobs.bucketize.edges import Categories, DateEdges, NumberEdges, TextEdges, bucket_names
+from mpcnode.jobs.bucketize.edges import CategoryList, DateEdges, NumberEdges, TextEdges, bucket_names
 from mpcnode.jobs.credit.apply import buckets_of
 from mpcnode.jobs.credit.points import Scale
 from mpcnode.limits import MAX_COLUMN_NAME, MAX_COLUMNS, MAX_PARTIES
@@ -43,7 +43,7 @@ class OrderedTextFeature(_Weighted, TextEdges):
     pass
 
 
-class TextFeature(_Weighted, Categories):
+class TextFeature(_Weighted, CategoryList):
     pass
 
 

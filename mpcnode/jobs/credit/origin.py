@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from mpcnode.errors import InputError, RefusedError
-from mpcnode.jobs.credit import ModelShape, Origin
+from mpcnode.jobs.credit import ModelShape, Provenance
 from mpcnode.jobs.spec import Run
 from mpcnode.text import listed, quoted
 
 
-def check_origin(run: Run[Any], origins: Mapping[str, Origin], what: str, job: str) -> None:
+def check_origin(run: Run[Any], origins: Mapping[str, Provenance], what: str, job: str) -> None:
     """Refuse inputs unless one run of `job` gave each to the party that now brings it."""
     me = run.names[run.party.index]
     if me in origins and origins[me].holder != me:

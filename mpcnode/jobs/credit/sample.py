@@ -8,13 +8,13 @@ import polars as pl
 
 from mpcnode.jobs.bucketize.sample import sample as bucketize_sample
 from mpcnode.jobs.made_up import uniform_draws
-from mpcnode.jobs.spec import Sample, Step
+from mpcnode.jobs.spec import Sample, SampleRun
 from mpcnode.sharefile.format import read_shares
 
 _PEOPLE, _ROWS = 12_000, 11_000
 _SHARES = {"input": "buckets.shares"}
-_BUCKETIZE = Step("psi-bucketize", {"id": "id", "label": "bad", "buckets": 4, "reveal_edges": True})
-_TRAINING = Step("train-scorecard", {"holdout": "30%"}, _SHARES)
+_BUCKETIZE = SampleRun("psi-bucketize", {"id": "id", "label": "bad", "buckets": 4, "reveal_edges": True})
+_TRAINING = SampleRun("train-scorecard", {"holdout": "30%"}, _SHARES)
 _SETTING = "A bank (a) and a shop (b) bucketed the customers that they share, without learning who those are."
 
 
@@ -43,7 +43,7 @@ def trees_sample() -> Sample:
 
 def evaluate_sample() -> Sample:
     options = {"id": "id", "label": "bad"}
-    bucketize = Step("psi-bucketize", _BUCKETIZE.options | {"features": "income,late_payments"})
+    bucketize = SampleRun("psi-bucketize", _BUCKETIZE.options | {"features": "income,late_payments"})
     return Sample(_two_years(), options, _explain_rating, (bucketize, _TRAINING), {"model": "model.json"})
 
 

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from mpcnode.arrays import Array
 from mpcnode.errors import InputError, ProtocolError
-from mpcnode.jobs.bucketize.edges import Categories, Edges
+from mpcnode.jobs.bucketize.edges import CategoryList, Edges
 from mpcnode.jobs.credit import BucketShape, column_of, holdout, shares
 from mpcnode.jobs.credit.model import VERSION, Model
 from mpcnode.jobs.credit.points import Scale
@@ -79,5 +79,5 @@ def own_part(
 
 
 def _shows_no_match(edges: Edges) -> bool:
-    ranked = [feature for feature in edges.features.values() if not isinstance(feature, Categories)]
+    ranked = [feature for feature in edges.features.values() if not isinstance(feature, CategoryList)]
     return bool(ranked) and all(edge is None for feature in ranked for edge in feature.edges)

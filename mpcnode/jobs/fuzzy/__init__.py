@@ -1,12 +1,24 @@
 """fuzzy-intersect: link records of the same entity despite typos, gaps and changed fields."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from mpcnode.jobs.deferred import DeferredModule
 from mpcnode.jobs.options import IdAs, Leaky, Names, Own, ResultTo, TableOptions
-from mpcnode.jobs.spec import Disclosure, Job, Shape, deferred
+from mpcnode.jobs.spec import Disclosure, Job, Shape
 from mpcnode.text import quoted
+
+if TYPE_CHECKING:
+    from mpcnode.jobs.fuzzy import job as _job
+    from mpcnode.jobs.fuzzy import records as _records
+    from mpcnode.jobs.fuzzy import sample as _sample
+    from mpcnode.jobs.fuzzy import traffic as _traffic
+else:
+    _job = DeferredModule("mpcnode.jobs.fuzzy.job")
+    _records = DeferredModule("mpcnode.jobs.fuzzy.records")
+    _sample = DeferredModule("mpcnode.jobs.fuzzy.sample")
+    _traffic = DeferredModule("mpcnode.jobs.fuzzy.traffic")
 
 # The keys of the openings.
 MATCHES, REVIEW, LINKS, POINTERS, ORDERS = "pairs", "review", "link ids", "pointers", "destinations"
@@ -197,10 +209,10 @@ JOB: Job[FuzzyOptions, Any] = Job(
     summary="Link records of the same entity despite typos, gaps and changed fields.",
     example="mpc run fuzzy-intersect --input a.csv --peer-input b.csv --id rec_id --out result/",
     options=FuzzyOptions,
-    prepare=deferred("mpcnode.jobs.fuzzy.records", "prepare"),
+    prepare=_records.prepare,
     disclosures=_disclosures,
-    traffic=deferred("mpcnode.jobs.fuzzy.traffic", "traffic"),
-    run=deferred("mpcnode.jobs.fuzzy.job", "run"),
-    sample=deferred("mpcnode.jobs.fuzzy.sample", "sample"),
+    traffic=_traffic.traffic,
+    run=_job.run,
+    sample=_sample.sample,
     tables={"matches.csv": (int, str, float, ...), "review.csv": (int, float, ...)},
 )

@@ -16,7 +16,7 @@ from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits
 from mpcnode.crypto.packing import row_bytes
 from mpcnode.jobs.fuzzy import POINTERS
-from mpcnode.jobs.fuzzy.plan import Plan
+from mpcnode.jobs.fuzzy.plan import LinkagePlan
 from mpcnode.ot.products import held
 from mpcnode.protocols.candidates import NO_KEY, find_candidates
 from mpcnode.protocols.circuit_psi import by_item
@@ -53,7 +53,7 @@ class Closest(NamedTuple):
 
 
 def closest_candidates(
-    party: Party, plan: Plan, own: Encoded, identities: Rows | None, comparer: Comparer
+    party: Party, plan: LinkagePlan, own: Encoded, identities: Rows | None, comparer: Comparer
 ) -> Closest:
     """Of equally close candidates, the earlier wins."""
     payload = np.hstack([own.profiles, held(identities)]) if party.index == plan.sender else None
@@ -72,7 +72,9 @@ def distinct_keys(keys: Array) -> Array:
     return kept
 
 
-def _best_by_keys(party: Party, plan: Plan, own: Encoded, payload: Rows | None, comparer: Comparer) -> Bits:
+def _best_by_keys(
+    party: Party, plan: LinkagePlan, own: Encoded, payload: Rows | None, comparer: Comparer
+) -> Bits:
     receiver, blocking = plan.receiver, plan.blocking
     keys = distinct_keys(held(own.keys) * own.is_active[:, None])
     width = 8 * comparer.profile_bytes + plan.identity_bits
@@ -90,7 +92,9 @@ def _best_by_keys(party: Party, plan: Plan, own: Encoded, payload: Rows | None, 
     return _closest(party, rows.reshape(plan.rows[receiver], blocking.candidates, -1), width, comparer)
 
 
-def _best_of_all(party: Party, plan: Plan, own: Encoded, payload: Rows | None, comparer: Comparer) -> Bits:
+def _best_of_all(
+    party: Party, plan: LinkagePlan, own: Encoded, payload: Rows | None, comparer: Comparer
+) -> Bits:
     party.stage("Comparing all pairs", 0.15)
     others = plan.rows[plan.sender]
     if payload is None:
@@ -101,7 +105,7 @@ def _best_of_all(party: Party, plan: Plan, own: Encoded, payload: Rows | None, c
     return Bits.concatenate(run_lanes(party, _best_for_block, tasks))
 
 
-def _best_for_block(party: Party, task: tuple[Plan, Comparer, Array, Rows, Array]) -> Bits:
+def _best_for_block(party: Party, task: tuple[LinkagePlan, Comparer, Array, Rows, Array]) -> Bits:
     plan, comparer, block, payload, is_active = task
     rows, others = np.divmod(np.arange(len(block) * len(payload)), len(payload))
     own = is_active[block[rows] if party.index == plan.receiver else others]
@@ -114,7 +118,7 @@ def _both(first: Bits, second: Bits) -> Bits:
     return first & second
 
 
-def _judge(party: Party, task: tuple[Plan, Comparer, Array, Rows, Flags]) -> Bits:
+def _judge(party: Party, task: tuple[LinkagePlan, Comparer, Array, Rows, Flags]) -> Bits:
     """The distance, a bit that is set if there is no candidate after all, the details and the identity."""
     plan, comparer, rows, payload, is_pair = task
     size, end = comparer.profile_bytes, comparer.distance_bits

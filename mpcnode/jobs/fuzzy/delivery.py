@@ -13,7 +13,7 @@ from mpcnode.compute.shares import Bits
 from mpcnode.crypto.packing import values_to_rows
 from mpcnode.errors import ProtocolError
 from mpcnode.jobs.fuzzy import LINKS
-from mpcnode.jobs.fuzzy.plan import Plan
+from mpcnode.jobs.fuzzy.plan import LinkagePlan
 from mpcnode.jobs.fuzzy.proposals import Proposals
 from mpcnode.ot.products import held
 from mpcnode.protocols.permute import shuffle
@@ -26,7 +26,7 @@ class Pairs(NamedTuple):
     figures: Array  # (pairs, figures)
 
 
-def draw_identities(party: Party, plan: Plan) -> Rows | None:
+def draw_identities(party: Party, plan: LinkagePlan) -> Rows | None:
     """The sender's: for each row a random link id, if those are wanted, and its number."""
     if party.index != plan.sender:
         return None
@@ -36,7 +36,13 @@ def draw_identities(party: Party, plan: Plan) -> Rows | None:
 
 
 def open_pairs(
-    party: Party, plan: Plan, is_shown: Bits, identity: Bits, figures: list[Bits], key: str, to: int | None
+    party: Party,
+    plan: LinkagePlan,
+    is_shown: Bits,
+    identity: Bits,
+    figures: list[Bits],
+    key: str,
+    to: int | None,
 ) -> Pairs | None:
     """The receiver's rows are shuffled, and all but those shown are zeroed. Each side sees its own half."""
     count = plan.rows[plan.receiver]
@@ -61,7 +67,7 @@ def open_pairs(
     return pairs
 
 
-def open_links(party: Party, plan: Plan, matches: Proposals, identities: Rows | None) -> Rows:
+def open_links(party: Party, plan: LinkagePlan, matches: Proposals, identities: Rows | None) -> Rows:
     """The sender's own ids; and to the receiver, for each row, its match's id or a jointly random one.
 
     Matches are one to one, so the receiver sees independent, uniformly random strings either way.

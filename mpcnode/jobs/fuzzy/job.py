@@ -8,10 +8,10 @@ from mpcnode.errors import InputError
 from mpcnode.jobs.fuzzy import FuzzyOptions
 from mpcnode.jobs.fuzzy.cosine.open_vectors import link_openly
 from mpcnode.jobs.fuzzy.pairing import pair_fields
-from mpcnode.jobs.fuzzy.plan import MAX_PAIRS, Plan
+from mpcnode.jobs.fuzzy.plan import MAX_PAIRS, LinkagePlan
 from mpcnode.jobs.fuzzy.private import link_privately
 from mpcnode.jobs.fuzzy.records import Entities, Records
-from mpcnode.jobs.fuzzy.results import Outcome, write_links, write_matches, write_review
+from mpcnode.jobs.fuzzy.results import Shown, write_links, write_matches, write_review
 from mpcnode.jobs.spec import Run
 from mpcnode.tables.header import name_key
 from mpcnode.text import counted, quoted
@@ -22,7 +22,7 @@ _EVEN_ODDS = 0.5
 def run(run: Run[FuzzyOptions], records: Records) -> dict[str, Any]:
     run, places = pair_fields(run)
     party, options = run.party, run.options
-    plan = Plan.of(options, (run.shapes[0].rows, run.shapes[1].rows), len(places))
+    plan = LinkagePlan.of(options, (run.shapes[0].rows, run.shapes[1].rows), len(places))
     is_private = options.method == "private"
     if is_private and places and options.blocking == "none" and plan.rows[0] * plan.rows[1] > MAX_PAIRS:
         raise InputError(
@@ -55,7 +55,7 @@ def run(run: Run[FuzzyOptions], records: Records) -> dict[str, Any]:
     return findings
 
 
-def _notices(run: Run[FuzzyOptions], entities: Entities, outcome: Outcome) -> list[str]:
+def _notices(run: Run[FuzzyOptions], entities: Entities, outcome: Shown) -> list[str]:
     options, own, peer = run.options, run.shapes[run.party.index], run.shapes[1 - run.party.index]
     notices = [
         f"{quoted(name)} was compared with the peer's {quoted(other)}. If that is wrong, list the --fields."

@@ -13,7 +13,7 @@ from mpcnode.tables.header import name_key
 from mpcnode.text import counted, listed, printable, quoted
 
 
-class Facts(BaseModel):
+class FieldFacts(BaseModel):
     """What a side's shape says besides the names of its fields."""
 
     fields_listed: bool = False
@@ -57,7 +57,7 @@ def _partners(run: Run[FuzzyOptions]) -> list[tuple[int, int]]:
         [place for place in range(len(names)) if place not in {pair[side] for pair in named}]
         for side, names in enumerate((first, second))
     ]
-    is_listed = any(shape.facts(Facts).fields_listed for shape in run.shapes)
+    is_listed = any(shape.facts(FieldFacts).fields_listed for shape in run.shapes)
     is_in_order = first == second or (is_listed and all(left == right for left, right in named))
     if len(first) == len(second) and (len(rests[0]) <= 1 or is_in_order):
         return sorted([*named, *zip(*rests, strict=True)])
@@ -84,7 +84,7 @@ def _reordered(run: Run[FuzzyOptions], places: list[tuple[int, int]]) -> Run[Fuz
 
 
 def _check_keys(run: Run[FuzzyOptions]) -> None:
-    own, peer = (run.shapes[side].facts(Facts).keys for side in (run.party.index, 1 - run.party.index))
+    own, peer = (run.shapes[side].facts(FieldFacts).keys for side in (run.party.index, 1 - run.party.index))
     if list(map(len, own)) != list(map(len, peer)):
         here, there = (
             printable(" ".join(f"--key {','.join(rule)}" for rule in rules)) for rules in (own, peer)

@@ -23,7 +23,7 @@ _LEAST_LINK_BITS = 80
 
 
 @dataclass(frozen=True)
-class Plan:
+class LinkagePlan:
     """The receiver's rows look for candidates among the sender's."""
 
     receiver: int
@@ -32,7 +32,7 @@ class Plan:
     options: FuzzyOptions
 
     @classmethod
-    def of(cls, options: FuzzyOptions, rows: tuple[int, int], fields: int) -> "Plan":
+    def of(cls, options: FuzzyOptions, rows: tuple[int, int], fields: int) -> "LinkagePlan":
         """The receiver has more work a row. But a probability needs the larger table's look-alikes."""
         is_first = rows[0] >= rows[1] if options.by_probability else rows[0] <= rows[1]
         return cls(int(not is_first), rows, fields, options)

@@ -13,16 +13,16 @@ from mpcnode.errors import ProtocolError
 from mpcnode.jobs.fuzzy import LINKS, MATCHES, ORDERS, POINTERS, REVIEW, FuzzyOptions
 from mpcnode.jobs.fuzzy.cosine import propose as cosine
 from mpcnode.jobs.fuzzy.delivery import Pairs, draw_identities, open_links, open_pairs
-from mpcnode.jobs.fuzzy.plan import Plan
+from mpcnode.jobs.fuzzy.plan import LinkagePlan
 from mpcnode.jobs.fuzzy.probability import propose as probability
 from mpcnode.jobs.fuzzy.proposals import add_matches, equal_or_similar, exact_proposals
 from mpcnode.jobs.fuzzy.records import Entities
-from mpcnode.jobs.fuzzy.results import Matches, Outcome, Review
+from mpcnode.jobs.fuzzy.results import MatchedEntities, Review, Shown
 from mpcnode.jobs.spec import Run
 from mpcnode.protocols.buckets import MASKED
 
 
-def link_privately(run: Run[FuzzyOptions], plan: Plan, entities: Entities) -> Outcome:
+def link_privately(run: Run[FuzzyOptions], plan: LinkagePlan, entities: Entities) -> Shown:
     party, options, to = run.party, run.options, run.index_of(run.options.result_to)
     _record_openings(party, options, to)
     if 0 in plan.rows:
@@ -46,7 +46,7 @@ def link_privately(run: Run[FuzzyOptions], plan: Plan, entities: Entities) -> Ou
     weights = similar.weights if similar else None
 
     if options.output == "ids":
-        return Outcome(links=open_links(party, plan, matches, identities), weights=weights)
+        return Shown(links=open_links(party, plan, matches, identities), weights=weights)
     figures = [matches.is_exact, evaluate(party, _and_not, matches.grade, matches.is_exact)]
     pairs = open_pairs(party, plan, matches.is_made, matches.identity, figures, MATCHES, to)
     review = None
@@ -57,7 +57,7 @@ def link_privately(run: Run[FuzzyOptions], plan: Plan, entities: Entities) -> Ou
             review = Review(
                 listed.entities, probability.score_of(listed.figures[:, 0]), listed.figures[:, 1:]
             )
-    return Outcome(pairs and _matches(pairs, options), review, weights=weights)
+    return Shown(pairs and _matches(pairs, options), review, weights=weights)
 
 
 def _record_openings(party: Party, options: FuzzyOptions, to: int | None) -> None:
@@ -71,21 +71,21 @@ def _record_openings(party: Party, options: FuzzyOptions, to: int | None) -> Non
         party.record_opening("weights", None)
 
 
-def _nothing(party: Party, plan: Plan, to: int | None) -> Outcome:
+def _nothing(party: Party, plan: LinkagePlan, to: int | None) -> Shown:
     if plan.options.output == "ids":
         links: Rows = party.prg.array((plan.rows[party.index], plan.link_bytes), np.uint8)
-        return Outcome(links=links)
+        return Shown(links=links)
     none = np.zeros(0, np.int64)
     review = None if plan.options.review is None else Review(none, none / 1, none.reshape(0, plan.fields))
-    return Outcome(Matches(none, none > 0, none / 1), review) if to in (None, party.index) else Outcome()
+    return Shown(MatchedEntities(none, none > 0, none / 1), review) if to in (None, party.index) else Shown()
 
 
-def _matches(pairs: Pairs, options: FuzzyOptions) -> Matches:
+def _matches(pairs: Pairs, options: FuzzyOptions) -> MatchedEntities:
     if len(np.unique(pairs.entities)) < len(pairs.entities):
         raise ProtocolError("The peer's shares match a row twice, so the job was stopped.")
     is_exact, grades = pairs.figures[:, 0] == 1, pairs.figures[:, 1]
     scores = (probability if options.by_probability else cosine).score_of(grades)
-    return Matches(pairs.entities, is_exact, np.where(is_exact, 1.0, scores))
+    return MatchedEntities(pairs.entities, is_exact, np.where(is_exact, 1.0, scores))
 
 
 def _and_not(kept: Bits, unless: Bits) -> Bits:

@@ -11,7 +11,7 @@ from mpcnode.arrays import Array, Rows
 from mpcnode.compute.circuits import evaluate, mux
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits
-from mpcnode.jobs.fuzzy.plan import Plan
+from mpcnode.jobs.fuzzy.plan import LinkagePlan
 from mpcnode.protocols.candidates import look_up
 from mpcnode.protocols.groups import first_in_group
 from mpcnode.shared.ids import id_blocks
@@ -43,7 +43,7 @@ class Similar(NamedTuple):
     weights: Array | None = None  # of the fields, if they were agreed on
 
 
-def exact_proposals(party: Party, plan: Plan, values: pl.Series, identities: Rows | None) -> Proposals:
+def exact_proposals(party: Party, plan: LinkagePlan, values: pl.Series, identities: Rows | None) -> Proposals:
     """Rows with equal values, which are distinct on each side or null. So these are one to one already."""
     found = look_up(party, plan.receiver, id_blocks(party, values), plan.rows, identities, plan.identity_bits)
     return Proposals(found[0], found[0], found.constant(0, 2), found.constant(0, 1), found[1:])
@@ -55,7 +55,9 @@ def equal_or_similar(party: Party, equal: Proposals, similar: Similar) -> Propos
     )
 
 
-def add_matches(party: Party, plan: Plan, matches: Proposals | None, proposals: Proposals) -> Proposals:
+def add_matches(
+    party: Party, plan: LinkagePlan, matches: Proposals | None, proposals: Proposals
+) -> Proposals:
     """The matches so far, and the proposals that win among the rows that these leave free on both sides."""
     is_new = proposals.is_made.constant(1, 1)
     if matches is not None:

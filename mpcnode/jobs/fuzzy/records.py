@@ -10,7 +10,7 @@ from mpcnode.arrays import Array
 from mpcnode.errors import InputError
 from mpcnode.jobs.fuzzy import FuzzyOptions
 from mpcnode.jobs.fuzzy.normalise import LONG_WORDS, normalise, read_serial_dates
-from mpcnode.jobs.fuzzy.pairing import Facts
+from mpcnode.jobs.fuzzy.pairing import FieldFacts
 from mpcnode.jobs.spec import Prepared, Shape, Source
 from mpcnode.tables.header import name_key
 from mpcnode.tables.reader import read_table
@@ -104,7 +104,7 @@ def prepare(source: Source, options: FuzzyOptions) -> Prepared[Records]:
     notices += _what_cannot_match(source.name, values, keys, rules)
     names = tuple("+".join(field) for field in fields)
     shape = Shape(
-        rows=table.rows, columns=names, public=Facts(fields_listed=is_listed, keys=rules).model_dump()
+        rows=table.rows, columns=names, public=FieldFacts(fields_listed=is_listed, keys=rules).model_dump()
     )
     records = Records(table.cells, values, keys, notices)
     return Prepared(records, shape, notices, lambda: table.describe(sorted(set(key_columns)), used))

@@ -14,7 +14,7 @@ from mpcnode.tables.writer import write_csv
 _CHART_BARS = 50
 
 
-class Matches(NamedTuple):
+class MatchedEntities(NamedTuple):
     """This side's matched entities, in an order that both sides share."""
 
     entities: Array
@@ -29,10 +29,10 @@ class Review(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Shown:
     """What this side was shown."""
 
-    matches: Matches | None = None
+    matches: MatchedEntities | None = None
     review: Review | None = None
     links: Rows | None = None  # by entity
     weights: Array | None = None
@@ -40,7 +40,7 @@ class Outcome:
 
 
 def write_matches(
-    out: Path, cells: pl.DataFrame, entity_of_row: Array, matches: Matches, threshold: float
+    out: Path, cells: pl.DataFrame, entity_of_row: Array, matches: MatchedEntities, threshold: float
 ) -> dict[str, Any]:
     order = np.argsort(~matches.is_exact, kind="stable")
     kinds = np.where(matches.is_exact[order], "exact", "similar")

@@ -4,8 +4,8 @@ from mpcnode.jobs.fuzzy import FuzzyOptions
 from mpcnode.jobs.fuzzy.cosine.charset import COMPONENTS
 from mpcnode.jobs.fuzzy.cosine.exact import exact_bytes
 from mpcnode.jobs.fuzzy.cosine.vectors import DISTANCE_BITS, SKETCH_BITS
-from mpcnode.jobs.fuzzy.pairing import Facts
-from mpcnode.jobs.fuzzy.plan import Plan
+from mpcnode.jobs.fuzzy.pairing import FieldFacts
+from mpcnode.jobs.fuzzy.plan import LinkagePlan
 from mpcnode.jobs.fuzzy.probability.compare import MapComparer
 from mpcnode.jobs.fuzzy.probability.learning import learning_bytes
 from mpcnode.jobs.fuzzy.probability.maps import distance_bits
@@ -28,8 +28,8 @@ def traffic(options: FuzzyOptions, shape: Shape, peer_shape: Shape) -> int:
         ]
         return _SET_UP_BYTES + max(exact)
 
-    plan = Plan.of(options, rows, max(len(shape.columns), options.has_fields))
-    count, rules = rows[plan.receiver], len(shape.facts(Facts).keys) + options.has_fields
+    plan = LinkagePlan.of(options, rows, max(len(shape.columns), options.has_fields))
+    count, rules = rows[plan.receiver], len(shape.facts(FieldFacts).keys) + options.has_fields
     look_up = circuit_psi_bytes(rows, plan.receiver, plan.identity_bits) + reorder_bytes(
         count, plan.identity_bits
     )
@@ -39,7 +39,7 @@ def traffic(options: FuzzyOptions, shape: Shape, peer_shape: Shape) -> int:
     return int(_SET_UP_BYTES + total + (_similar_bytes(plan) if options.has_fields else 0))
 
 
-def _similar_bytes(plan: Plan) -> float:
+def _similar_bytes(plan: LinkagePlan) -> float:
     count = plan.rows[plan.receiver]
     profile_bits, verdict_bits, learning = SKETCH_BITS, DISTANCE_BITS, 0
     comparison = SKETCH_BITS * (DISTANCE_BITS + _OT_BITS) / 8 + _CIRCUIT_BYTES

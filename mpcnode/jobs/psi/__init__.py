@@ -1,9 +1,19 @@
 """psi: the rows whose id both parties hold, or only how many such ids there are."""
 
+from typing import TYPE_CHECKING
+
 from pydantic import Field
 
+from mpcnode.jobs.deferred import DeferredModule
 from mpcnode.jobs.options import KeyedOptions, ResultTo
-from mpcnode.jobs.spec import Disclosure, Job, Shape, deferred
+from mpcnode.jobs.spec import Disclosure, Job, Shape
+
+if TYPE_CHECKING:
+    from mpcnode.jobs.psi import job as _job
+    from mpcnode.jobs.psi import sample as _sample
+else:
+    _job = DeferredModule("mpcnode.jobs.psi.job")
+    _sample = DeferredModule("mpcnode.jobs.psi.sample")
 
 MATCHES = "matches"
 COUNT = "count"
@@ -29,9 +39,9 @@ JOB = Job(
     summary="Find the rows whose id both parties hold, or only count the common ids.",
     example="mpc run psi --input a.csv --peer-input b.csv --id email --ignore-case --out result",
     options=PsiOptions,
-    prepare=deferred("mpcnode.jobs.psi.job", "prepare"),
+    prepare=_job.prepare,
     disclosures=disclosures,
-    run=deferred("mpcnode.jobs.psi.job", "intersect"),
-    write=deferred("mpcnode.jobs.psi.job", "write"),
-    sample=deferred("mpcnode.jobs.psi.sample", "sample"),
+    run=_job.intersect,
+    write=_job.write,
+    sample=_sample.sample,
 )

@@ -3,14 +3,26 @@
 from collections.abc import Mapping
 from decimal import Decimal
 from functools import partial
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from mpcnode.errors import InputError
+from mpcnode.jobs.deferred import DeferredModule
 from mpcnode.jobs.noise_options import NoiseOptions, spending
 from mpcnode.jobs.options import FileFor, IdAs, Names, Own, ResultTo, TableOptions, by_column
-from mpcnode.jobs.spec import Disclosure, Job, Shape, deferred
+from mpcnode.jobs.spec import Disclosure, Job, Shape
+
+if TYPE_CHECKING:
+    from mpcnode.jobs.query import job as _job
+    from mpcnode.jobs.query import prepare as _prepare
+    from mpcnode.jobs.query import result as _result
+    from mpcnode.jobs.query import sample as _sample
+else:
+    _job = DeferredModule("mpcnode.jobs.query.job")
+    _prepare = DeferredModule("mpcnode.jobs.query.prepare")
+    _result = DeferredModule("mpcnode.jobs.query.result")
+    _sample = DeferredModule("mpcnode.jobs.query.sample")
 
 GROUPS = "groups"  # the disclosure's key
 MAX_SQL_CHARACTERS = 20_000
@@ -101,10 +113,10 @@ JOB = Job(
     example='mpc run query --input a.csv --peer-input b.csv --out result --sql "SELECT a.campaign, '
     'SUM(b.amount) FROM a JOIN b USING (id) GROUP BY 1"',
     options=QueryOptions,
-    prepare=deferred(f"{__name__}.prepare", "prepare"),
+    prepare=_prepare.prepare,
     disclosures=disclosures,
-    run=deferred(f"{__name__}.job", "answer"),
-    write=deferred(f"{__name__}.result", "write"),
-    sample=deferred(f"{__name__}.sample", "sample"),
+    run=_job.answer,
+    write=_result.write,
+    sample=_sample.sample,
     spending=spending,
 )

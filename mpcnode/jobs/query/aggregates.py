@@ -9,7 +9,7 @@ from mpcnode.jobs.query.joins import with_semi_joins
 from mpcnode.jobs.query.operators import is_constant
 from mpcnode.jobs.query.plan import EVERY_ROW, Call, Figure
 from mpcnode.jobs.query.scope import Scope
-from mpcnode.jobs.query.syntax import Node, conjuncts, identity_of, unsupported
+from mpcnode.jobs.query.syntax import Syntax, conjuncts, identity_of, unsupported
 
 _CALLS: dict[type, str] = {
     exp.Count: "count",
@@ -51,7 +51,7 @@ def add_outputs(scope: Scope, select: exp.Select) -> None:
         home.groups.append(group)
     places, calls = {identity_of(group): place for place, group in enumerate(groups)}, dict[str, int]()
 
-    def opened(node: Node) -> Node:
+    def opened(node: Syntax) -> Syntax:
         if isinstance(node, exp.Condition) and identity_of(node) in places:
             return exp.column(f"g{places[identity_of(node)]}")
         if syntax.is_aggregate(node.this if isinstance(node, exp.Filter) else node):
@@ -66,7 +66,7 @@ def add_outputs(scope: Scope, select: exp.Select) -> None:
     block.outer = block.outer.where(*conjuncts(block.outer.args.pop("having", None)))
 
 
-def _call(scope: Scope, node: Node) -> Call:
+def _call(scope: Scope, node: Syntax) -> Call:
     condition = None
     if isinstance(node, exp.Filter):
         node, condition = node.this, node.expression.this
@@ -109,7 +109,7 @@ def _call(scope: Scope, node: Node) -> Call:
     return Call(kind, figures)
 
 
-def _is_key(scope: Scope, node: Node) -> bool:
+def _is_key(scope: Scope, node: Syntax) -> bool:
     """Whether it is the join's one key wherever it is not NULL."""
     if isinstance(node, exp.Case | exp.If):
         results = [each.args["true"] for each in node.args.get("ifs", [node])]

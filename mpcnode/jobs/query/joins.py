@@ -7,10 +7,10 @@ from sqlglot import exp
 from mpcnode.jobs.query import syntax
 from mpcnode.jobs.query.plan import Relation
 from mpcnode.jobs.query.scope import Scope
-from mpcnode.jobs.query.syntax import Node, conjuncts, identity_of, outside_subqueries, unsupported
+from mpcnode.jobs.query.syntax import Syntax, conjuncts, identity_of, outside_subqueries, unsupported
 
 
-def add_relations(scope: Scope, select: exp.Select) -> list[list[Node]]:
+def add_relations(scope: Scope, select: exp.Select) -> list[list[Syntax]]:
     """Returns the conditions of each join."""
     sources, joins = syntax.sources_of(select), select.args.get("joins") or []
     if not sources:
@@ -45,7 +45,7 @@ def add_relations(scope: Scope, select: exp.Select) -> list[list[Node]]:
     return conditions
 
 
-def join(scope: Scope, relation: Relation, on: list[Node], where: list[Node]) -> list[Node]:
+def join(scope: Scope, relation: Relation, on: list[Syntax], where: list[Syntax]) -> list[Syntax]:
     """Take the keys from ON, or else from WHERE. Returns the conditions that are left for WHERE."""
     if not _take_keys(scope, relation, on) and (
         relation.role == "left" or not _take_keys(scope, relation, where)
@@ -63,7 +63,7 @@ def join(scope: Scope, relation: Relation, on: list[Node], where: list[Node]) ->
     return where
 
 
-def require(scope: Scope, condition: Node) -> None:
+def require(scope: Scope, condition: Syntax) -> None:
     homes = scope.homes(condition) or {scope.block.relations[0]}
     if len(homes) == 1 and (home := homes.pop()).role == "inner":
         home.filters.append(condition)
@@ -71,7 +71,7 @@ def require(scope: Scope, condition: Node) -> None:
         scope.block.conditions.append(scope.above_leaves(condition))
 
 
-def with_semi_joins(scope: Scope, node: Node, is_required: bool = False) -> Node:
+def with_semi_joins(scope: Scope, node: Syntax, is_required: bool = False) -> Syntax:
     """Turn each IN or EXISTS that reads another party's rows into a relation, and a flag for its keys."""
     top = exp.paren(node)
     for test in [part for part in outside_subqueries(top) if isinstance(part, exp.In | exp.Exists)]:
@@ -84,8 +84,8 @@ def with_semi_joins(scope: Scope, node: Node, is_required: bool = False) -> Node
     return top.this  # type: ignore[no-any-return]
 
 
-def _take_keys(scope: Scope, relation: Relation, conditions: list[Node]) -> bool:
-    pairs: dict[Relation, list[tuple[Node, Node, Node]]] = {}
+def _take_keys(scope: Scope, relation: Relation, conditions: list[Syntax]) -> bool:
+    pairs: dict[Relation, list[tuple[Syntax, Syntax, Syntax]]] = {}
     for equality in (each for each in conditions if isinstance(each, exp.EQ)):
         for mine, theirs in ((equality.this, equality.expression), (equality.expression, equality.this)):
             homes = scope.homes(theirs)
@@ -106,7 +106,7 @@ def _take_keys(scope: Scope, relation: Relation, conditions: list[Node]) -> bool
 
 
 def _link(
-    scope: Scope, relation: Relation, keys: list[Node], other: Relation, other_keys: list[Node]
+    scope: Scope, relation: Relation, keys: list[Syntax], other: Relation, other_keys: list[Syntax]
 ) -> None:
     known = {tuple(map(identity_of, each)): number for number, each in other.keys.items()}
     number = known.get(tuple(map(identity_of, other_keys)), len(scope.block.key_numbers))
@@ -116,7 +116,7 @@ def _link(
     )
 
 
-def _semi_join(scope: Scope, test: Node, query: Node, is_required: bool) -> Node | None:
+def _semi_join(scope: Scope, test: Syntax, query: Syntax, is_required: bool) -> Syntax | None:
     alias = exp.to_identifier(f"_{len(scope.block.relations)}")
     relation = Relation(
         len(scope.block.relations), exp.Subquery(this=query.copy(), alias=exp.TableAlias(this=alias)), "semi"
@@ -136,7 +136,7 @@ def _semi_join(scope: Scope, test: Node, query: Node, is_required: bool) -> Node
         )
     names = [exp.to_identifier(f"key{place}") for place in range(len(outer_keys))]
     relation.source.args["alias"].set("columns", names)
-    keys: list[Node] = [exp.column(name, alias) for name in names]
+    keys: list[Syntax] = [exp.column(name, alias) for name in names]
     _link(scope, relation, keys, homes.pop(), outer_keys)
     scope.block.relations.append(relation)
     scope.block.only_adds_rows &= is_required
@@ -158,7 +158,7 @@ def _semi_join(scope: Scope, test: Node, query: Node, is_required: bool) -> Node
     return exp.case().when(is_found, exp.true()).when(lacks_key, exp.null()).else_(exp.false())
 
 
-def _decorrelate(scope: Scope, relation: Relation) -> list[Node]:
+def _decorrelate(scope: Scope, relation: Relation) -> list[Syntax]:
     """Make the subquery of EXISTS select its own side of each equality with the outer query."""
     select = relation.source.this
     if (

@@ -3,15 +3,15 @@
 from sqlglot import exp
 
 from mpcnode.jobs.query import syntax
-from mpcnode.jobs.query.syntax import Node, Source
+from mpcnode.jobs.query.syntax import FromItem, Syntax
 
 UNKNOWN = "unknown"
 
 
-def in_base_columns(expression: Node, sources: list[Source]) -> Node:
+def in_base_columns(expression: Syntax, sources: list[FromItem]) -> Syntax:
     """Write out subqueries' columns. One with several origins becomes their COALESCE."""
 
-    def expand(node: Node) -> Node:
+    def expand(node: Syntax) -> Syntax:
         if isinstance(node, exp.Query):
             return exp.Anonymous(this=UNKNOWN)
         if not isinstance(node, exp.Column):
@@ -34,11 +34,11 @@ def in_base_columns(expression: Node, sources: list[Source]) -> Node:
     )
 
 
-def base_columns(expression: Node) -> list[str]:
+def base_columns(expression: Syntax) -> list[str]:
     return list(dict.fromkeys(column.name.lower() for column in expression.find_all(exp.Column)))
 
 
-def is_row_by_row(expression: Node) -> bool:
+def is_row_by_row(expression: Syntax) -> bool:
     """Whether it is a function of one row's cells."""
     return not any(
         isinstance(part, exp.AggFunc | exp.Window | exp.Explode | exp.Rand | exp.Uuid) or part.name == UNKNOWN
@@ -47,7 +47,7 @@ def is_row_by_row(expression: Node) -> bool:
     )
 
 
-def _origins(name: str, source: Source) -> list[Node]:
+def _origins(name: str, source: FromItem) -> list[Syntax]:
     if (
         isinstance(source, exp.Table)
         and isinstance(source.this, exp.Identifier)

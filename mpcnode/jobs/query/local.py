@@ -21,7 +21,7 @@ from mpcnode.jobs.query.lineage import base_columns, in_base_columns, is_row_by_
 from mpcnode.jobs.query.operators import is_constant, results_of
 from mpcnode.jobs.query.plan import Leaf, Relation
 from mpcnode.jobs.query.ranges import TRUTH, UNBOUNDED, Range, power_of_four, range_of
-from mpcnode.jobs.query.syntax import Node, conjuncts, text_of, unsupported
+from mpcnode.jobs.query.syntax import Syntax, conjuncts, text_of, unsupported
 from mpcnode.shared.ids import hash_keys
 from mpcnode.sharefile.format import pad_text
 from mpcnode.tables.header import name_key
@@ -72,14 +72,14 @@ class OwnTable:
             return UNBOUNDED
         return Range(Fraction(-power_of_four(-low) if low < 0 else 0), Fraction(power_of_four(high)))  # type: ignore[arg-type]
 
-    def most_values(self, expression: Node) -> float:
+    def most_values(self, expression: Syntax) -> float:
         if isinstance(expression, exp.Case) and all(map(is_constant, results_of(expression))):
             return len(results_of(expression))
         if not is_row_by_row(expression) or not set(base_columns(expression)) <= set(self.frame.columns):
             return math.inf
         return math.prod(power_of_four(self.frame[name].n_unique()) for name in base_columns(expression))
 
-    def most_rows_of_an_id(self, keys: list[Node]) -> int:
+    def most_rows_of_an_id(self, keys: list[Syntax]) -> int:
         names = [name for key in keys for name in base_columns(key) if name in self.frame.columns]
         filled = self.frame.select(map(self.frame.get_column, dict.fromkeys(names))).drop_nulls()
         return power_of_four(filled.to_struct().unique_counts().max() or 1) if filled.width else 1  # type: ignore[arg-type]
@@ -107,7 +107,7 @@ class LocalRows:
         self.ids = {number: self._ids([next(parts) for _ in each]) for number, each in relation.keys.items()}
 
     @property
-    def base_keys(self) -> list[Node]:
+    def base_keys(self) -> list[Syntax]:
         return [self._base(key) for key in next(iter(self._relation.keys.values()), [])]
 
     def groups(self) -> tuple[list[ValueType], int, Array, Array]:
@@ -181,7 +181,7 @@ class LocalRows:
         facts = LeafFacts(kind=type.kind, unit=unit, low=low, high=high)
         return facts, cells.is_null().to_numpy(), cells.clip(low, high).fill_null(0).to_numpy()
 
-    def _stored(self, source: Node) -> str:
+    def _stored(self, source: Syntax) -> str:
         """A subquery is run once, so that its rows keep one order."""
         if isinstance(source, exp.Table):
             return text_of(source)
@@ -212,7 +212,7 @@ class LocalRows:
             self._base(leaf.expression), of_column, Fraction(rows_per_id) if may_clip else math.inf
         )
 
-    def _ids(self, parts: list[tuple[Node, pl.Series]]) -> Blocks:
+    def _ids(self, parts: list[tuple[Syntax, pl.Series]]) -> Blocks:
         """A bare column was written as an id when it was read."""
         options = self._table.options
         texts = [
@@ -223,15 +223,15 @@ class LocalRows:
         ]
         return hash_texts(options.sql or "", join_parts(texts).extend_constant(None, self.most - self.count))
 
-    def _base(self, expression: Node) -> Node:
+    def _base(self, expression: Syntax) -> Syntax:
         return in_base_columns(expression, [self._relation.source])
 
-    def _type(self, expression: Node) -> ValueType:
+    def _type(self, expression: Syntax) -> ValueType:
         return value_type(
             expression, self._engine.sql(f"SELECT {text_of(expression)} FROM {self._from}").types[0]
         )
 
-    def _as_text(self, expression: Node) -> str:
+    def _as_text(self, expression: Syntax) -> str:
         text, type = f"CAST({text_of(expression)} AS VARCHAR)", self._type(expression)
         has_fraction = type.kind == "double" or (type.kind == "number" and type.unit > 1)
         return rf"REGEXP_REPLACE({text}, '\.0*$|(\.[0-9]*[1-9])0+$', '\1')" if has_fraction else text

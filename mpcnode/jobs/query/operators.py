@@ -4,7 +4,7 @@ from fractions import Fraction
 
 from sqlglot import exp
 
-from mpcnode.jobs.query.syntax import Node
+from mpcnode.jobs.query.syntax import Syntax
 
 COMPARISONS = (exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE)
 CHOICES = (exp.Case, exp.Coalesce, exp.Least, exp.Greatest)
@@ -23,12 +23,12 @@ ACROSS = (
 )
 
 
-def is_constant(node: Node) -> bool:
+def is_constant(node: Syntax) -> bool:
     is_negative = isinstance(node, exp.Neg) and node.this.is_number
     return is_negative or isinstance(node, exp.Literal | exp.Null | exp.Boolean)
 
 
-def number_of(node: Node) -> Fraction | None:
+def number_of(node: Syntax) -> Fraction | None:
     """The value of a numeric constant. A huge exponent is left to the engine, which refuses it."""
     node = node.unnest()
     if isinstance(node, exp.Neg):
@@ -38,14 +38,14 @@ def number_of(node: Node) -> Fraction | None:
     return Fraction(node.name)
 
 
-def results_of(choice: Node) -> list[Node]:
+def results_of(choice: Syntax) -> list[Syntax]:
     """The expressions that one of `CHOICES` picks from."""
     if isinstance(choice, exp.Case):
         return [*(each.args["true"] for each in choice.args["ifs"]), choice.args.get("default") or exp.null()]
     return [choice.this, *choice.expressions]
 
 
-def plainer(node: Node) -> Node | None:
+def plainer(node: Syntax) -> Syntax | None:
     """The same in terms of `ACROSS`, or None if it is no such spelling."""
     this, other = node.this, node.args.get("expression")
     match node:

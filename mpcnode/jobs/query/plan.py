@@ -14,29 +14,29 @@ from typing import Literal, NamedTuple
 from sqlglot import exp
 
 from mpcnode.jobs.query import syntax
-from mpcnode.jobs.query.syntax import Node, Source, identity_of
+from mpcnode.jobs.query.syntax import FromItem, Syntax, identity_of
 
 Use = Literal["value", "compared"]  # whether a leaf is added up, and so needs bounds
 FigureKind = Literal["distinct", "count", "any", "sum", "min", "max"]
 
 
 class Leaf(NamedTuple):
-    expression: Node
+    expression: Syntax
     use: Use
 
 
 @dataclass(eq=False)
 class Relation:
     number: int
-    source: Source
+    source: FromItem
     role: Literal["inner", "left", "semi"]  # the first is inner; a semi-join only asks whether a key is there
-    keys: dict[int, list[Node]] = field(
+    keys: dict[int, list[Syntax]] = field(
         default_factory=dict
     )  # by a number that keys joined to each other share
-    filters: list[Node] = field(default_factory=list)  # what a row must pass to take part at all
-    conditions: list[Node] = field(default_factory=list)  # of a left join, above the leaves
+    filters: list[Syntax] = field(default_factory=list)  # what a row must pass to take part at all
+    conditions: list[Syntax] = field(default_factory=list)  # of a left join, above the leaves
     leaves: list[Leaf] = field(default_factory=list)
-    groups: list[Node] = field(default_factory=list)
+    groups: list[Syntax] = field(default_factory=list)
 
     @property
     def alias(self) -> str:
@@ -46,7 +46,7 @@ class Relation:
     def owner(self) -> str:
         return min(syntax.owners_of(self.source), default="")
 
-    def leaf(self, expression: Node, use: Use) -> Node:
+    def leaf(self, expression: Syntax, use: Use) -> Syntax:
         """What stands for an expression above the leaves."""
         known = [(identity_of(leaf.expression), leaf.use) for leaf in self.leaves]
         if (identity_of(expression), use) not in known:
@@ -57,7 +57,7 @@ class Relation:
 
 class Figure(NamedTuple):
     kind: FigureKind
-    expression: Node  # above the leaves; rows where it is NULL do not count
+    expression: Syntax  # above the leaves; rows where it is NULL do not count
 
 
 class Call(NamedTuple):
@@ -75,7 +75,7 @@ IDS = Figure("distinct", EVERY_ROW)
 class Block:
     relations: list[Relation] = field(default_factory=list)
     is_stacked: bool = False  # its relations lie one below the other, with no join, and have the same leaves
-    conditions: list[Node] = field(default_factory=list)  # of WHERE, above the leaves
+    conditions: list[Syntax] = field(default_factory=list)  # of WHERE, above the leaves
     groups: list[tuple[Relation, int]] = field(default_factory=list)  # each is a place in a relation's groups
     calls: list[Call] = field(default_factory=list)
     outer: exp.Select = field(default_factory=exp.Select)  # reads the opened columns g0, g1, … and a0, a1, …
@@ -98,8 +98,8 @@ class Block:
 @dataclass
 class Plan:
     blocks: list[Block]
-    query: Node  # with its CTEs written out
-    names: list[Node]  # the first SELECT's columns, as typed
+    query: Syntax  # with its CTEs written out
+    names: list[Syntax]  # the first SELECT's columns, as typed
     claimed: dict[str, set[str]]  # by party: the columns without a table that were taken to be its own
 
     @property

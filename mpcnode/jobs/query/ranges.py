@@ -10,7 +10,7 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from mpcnode.jobs.query.operators import CHOICES, number_of, plainer, results_of
-from mpcnode.jobs.query.syntax import Node
+from mpcnode.jobs.query.syntax import Syntax
 
 End = Fraction | float  # a float is infinite
 MICROSECONDS_A_DAY = 86_400_000_000
@@ -47,10 +47,10 @@ def days_of(text: str) -> Fraction | None:
     return None
 
 
-def range_of(node: Node, of_column: Callable[[exp.Column], Range], rows_per_id: End = math.inf) -> Range:
+def range_of(node: Syntax, of_column: Callable[[exp.Column], Range], rows_per_id: End = math.inf) -> Range:
     """Where the value lies whenever it is not NULL. An aggregate is taken to cover one id's rows."""
 
-    def of(node: Node) -> Range:
+    def of(node: Syntax) -> Range:
         node = node.unnest() if isinstance(node, exp.Paren) else node
         if (value := days_of(node.name) if node.is_string else number_of(node)) is not None:
             return Range(value, value)
@@ -98,7 +98,7 @@ def range_of(node: Node, of_column: Callable[[exp.Column], Range], rows_per_id: 
     return of(node)
 
 
-def _of_choice(node: Node, results: list[tuple[Node, Range]]) -> Range:
+def _of_choice(node: Syntax, results: list[tuple[Syntax, Range]]) -> Range:
     """LEAST and GREATEST skip a NULL, so only a constant is sure to cap them."""
     low = min((each.low for _, each in results), default=Fraction(0))
     high = max((each.high for _, each in results), default=Fraction(0))

@@ -9,7 +9,7 @@ from mpcnode.jobs.query import QueryOptions, syntax
 from mpcnode.jobs.query.lineage import base_columns, in_base_columns, is_row_by_row
 from mpcnode.jobs.query.operators import ACROSS
 from mpcnode.jobs.query.plan import Plan, Relation
-from mpcnode.jobs.query.syntax import Node, identity_of, unsupported
+from mpcnode.jobs.query.syntax import Syntax, identity_of, unsupported
 from mpcnode.tables.header import name_key
 
 MAX_PARTNERS_NODES = 500
@@ -105,7 +105,7 @@ def check_partners_query(plan: Plan, party: str, options: QueryOptions) -> None:
                 )
 
 
-def expressions_of(relation: Relation) -> list[Node]:
+def expressions_of(relation: Relation) -> list[Syntax]:
     keys = [key for each in relation.keys.values() for key in each]
     return [*keys, *relation.filters, *relation.groups, *(leaf.expression for leaf in relation.leaves)]
 
@@ -146,8 +146,8 @@ def _check_subqueries(relation: Relation, keys: list[str]) -> None:
                 raise unsupported(join, f"is not on the key. It {_MIXES_IDS}")
 
 
-def _check_operators(expression: Node) -> None:
-    def is_date(node: Node) -> bool:
+def _check_operators(expression: Syntax) -> None:
+    def is_date(node: Syntax) -> bool:
         return isinstance(node, exp.Cast) and node.this.is_string and node.to.is_type("date")
 
     for node in expression.walk(prune=is_date):
@@ -155,11 +155,11 @@ def _check_operators(expression: Node) -> None:
             raise unsupported(node, "is not allowed in a query against an offer.")
 
 
-def _is_summed(node: Node, relation: Relation) -> bool:
+def _is_summed(node: Syntax, relation: Relation) -> bool:
     return any(leaf.expression is node and leaf.use == "value" for leaf in relation.leaves)
 
 
-def _check_columns(node: Node, relation: Relation, as_values: set[str], in_tests: set[str]) -> None:
+def _check_columns(node: Syntax, relation: Relation, as_values: set[str], in_tests: set[str]) -> None:
     """A key may only be asked whether it is there: comparing it would single out a row."""
     for column in node.find_all(exp.Column):
         allowed = in_tests if column.find_ancestor(exp.Predicate) else as_values

@@ -9,7 +9,7 @@ from sqlglot import exp
 from mpcnode.jobs.query import syntax
 from mpcnode.jobs.query.operators import ACROSS, is_constant, plainer
 from mpcnode.jobs.query.plan import Block, Relation, Use
-from mpcnode.jobs.query.syntax import Node, outside_subqueries, unsupported
+from mpcnode.jobs.query.syntax import Syntax, outside_subqueries, unsupported
 
 Columns = Mapping[str, Collection[str]]  # by party, in lower case; missing where they are not known
 
@@ -22,12 +22,12 @@ class Scope:
         self.merged: dict[str, Relation] = {}  # the columns of USING
         self._columns, self._claimed = columns, claimed
 
-    def qualify(self, node: Node, scope: list[Relation]) -> None:
+    def qualify(self, node: Syntax, scope: list[Relation]) -> None:
         for column in outside_subqueries(node):
             if isinstance(column, exp.Column):
                 column.set("table", exp.to_identifier(self._relation_of(column, scope).alias, quoted=True))
 
-    def homes(self, node: Node) -> set[Relation]:
+    def homes(self, node: Syntax) -> set[Relation]:
         """The relations whose columns an expression uses."""
         homes = set()
         for part in outside_subqueries(exp.paren(node)):
@@ -48,7 +48,7 @@ class Scope:
                 homes.add(at_hand[0])
         return homes
 
-    def above_leaves(self, node: Node, use: Use = "compared") -> Node:
+    def above_leaves(self, node: Syntax, use: Use = "compared") -> Syntax:
         node = node.unnest() if isinstance(node, exp.Paren) else node
         if isinstance(node, exp.Placeholder):
             return exp.column(node.text("kind"), node.name) if node.text("kind") else node.copy()

@@ -12,8 +12,8 @@ from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
 from mpcnode.errors import InputError
 from mpcnode.text import printable, quoted
 
-Node = exp.Expr
-Source = exp.Expr  # a table or a subquery in FROM
+Syntax = exp.Expr
+FromItem = exp.Expr  # a table or a subquery in FROM
 
 MAX_NODES = 5000  # once CTEs and aliases are written out
 MAX_DEPTH = 100
@@ -25,15 +25,15 @@ _Node = TypeVar("_Node", bound=exp.Expr)
 logging.getLogger("sqlglot").setLevel(logging.ERROR)  # its warnings quote a partner's text
 
 
-def unsupported(clause: Node | str, mend: str) -> InputError:
+def unsupported(clause: Syntax | str, mend: str) -> InputError:
     return InputError(f"{quoted(clause if isinstance(clause, str) else text_of(clause), 120)} {mend}")
 
 
-def text_of(node: Node) -> str:
+def text_of(node: Syntax) -> str:
     return node.sql(_DIALECT, comments=False, unsupported_level=ErrorLevel.IGNORE)
 
 
-def identity_of(node: Node) -> str:
+def identity_of(node: Syntax) -> str:
     """Equal for expressions that differ only in the case or quoting of names, or in outer brackets."""
     return normalize_identifiers(node.unnest().copy(), _DIALECT).sql(_DIALECT, identify=True)
 
@@ -42,7 +42,7 @@ def spelled(sql: str) -> str:
     return text_of(parse(sql))
 
 
-def parse(sql: str) -> Node:
+def parse(sql: str) -> Syntax:
     try:
         statements = [
             statement
@@ -60,7 +60,7 @@ def parse(sql: str) -> Node:
     return _within_limits(query)
 
 
-def selects_of(query: Node) -> tuple[list[exp.Select], Node]:
+def selects_of(query: Syntax) -> tuple[list[exp.Select], Syntax]:
     """The SELECTs that a query's result is the UNION ALL of, and the query with its CTEs written out."""
     query = _without_ctes(query.copy(), {}).unnest()
     for table in query.find_all(exp.Table):
@@ -69,7 +69,7 @@ def selects_of(query: Node) -> tuple[list[exp.Select], Node]:
     return [_flattened(_with_plain_references(select)) for select in branches_of(query)], query
 
 
-def branches_of(query: Node) -> list[exp.Select]:
+def branches_of(query: Syntax) -> list[exp.Select]:
     if isinstance(query := query.unnest(), exp.Select):
         return [query]
     is_inner = query.parent is not None and isinstance(query.parent, exp.Subquery | exp.Union)
@@ -80,18 +80,18 @@ def branches_of(query: Node) -> list[exp.Select]:
     return branches_of(query.this) + branches_of(query.expression)
 
 
-def owners_of(node: Node) -> set[str]:
+def owners_of(node: Syntax) -> set[str]:
     return {
         table.name.lower() for table in node.find_all(exp.Table) if isinstance(table.this, exp.Identifier)
     }
 
 
-def sources_of(select: Node) -> list[Source]:
+def sources_of(select: Syntax) -> list[FromItem]:
     first = [select.args["from_"].this] if select.args.get("from_") else []
     return first + [join.this for join in select.args.get("joins") or ()]
 
 
-def conjuncts(condition: Node | None) -> list[Node]:
+def conjuncts(condition: Syntax | None) -> list[Syntax]:
     if condition is None:
         return []
     if isinstance(condition, exp.Where | exp.Having | exp.Paren):
@@ -103,23 +103,23 @@ def conjuncts(condition: Node | None) -> list[Node]:
     )
 
 
-def outside_subqueries(node: Node) -> Iterator[Node]:
+def outside_subqueries(node: Syntax) -> Iterator[Syntax]:
     """`node` and all below it, down to and including the top of each subquery."""
     return node.walk(prune=lambda part: part is not node and isinstance(part, exp.Query))
 
 
-def is_aggregate(node: Node) -> bool:
+def is_aggregate(node: Syntax) -> bool:
     is_call = isinstance(node, exp.AggFunc) or (
         isinstance(node, exp.Anonymous) and node.name.lower() == "mean"
     )
     return is_call and not (isinstance(node.parent, exp.Window) and node.arg_key == "this")
 
 
-def is_aggregating(select: Node) -> bool:
+def is_aggregating(select: Syntax) -> bool:
     return bool(select.args.get("group")) or any(map(is_aggregate, outside_subqueries(select)))
 
 
-def outputs_of(source: Source) -> dict[str, int]:
+def outputs_of(source: FromItem) -> dict[str, int]:
     """The place of each column that a subquery names."""
     if not isinstance(query := source.unnest(), exp.Query):
         return {}
@@ -130,12 +130,12 @@ def outputs_of(source: Source) -> dict[str, int]:
     }
 
 
-def has_star(source: Source) -> bool:
+def has_star(source: FromItem) -> bool:
     """Whether it also has columns that only its owner can list."""
     return not isinstance(query := source.unnest(), exp.Query) or any(each.is_star for each in query.selects)
 
 
-def substituted(node: _Node, replacements: Mapping[str, Node], table: str = "") -> _Node:
+def substituted(node: _Node, replacements: Mapping[str, Syntax], table: str = "") -> _Node:
     """Write out the columns of these names, where they are bare or of this table."""
     node = node.copy()
     for column in [part for part in outside_subqueries(node) if isinstance(part, exp.Column)]:
@@ -154,7 +154,7 @@ def _within_limits(node: _Node) -> _Node:
     return node
 
 
-def _without_ctes(node: Node, named: Mapping[str, exp.CTE]) -> Node:
+def _without_ctes(node: Syntax, named: Mapping[str, exp.CTE]) -> Syntax:
     if isinstance(node, exp.Table) and not node.db and (cte := named.get(node.name.lower())):
         alias = cte.args["alias"].copy()
         alias.set("this", exp.to_identifier(node.alias_or_name))
@@ -182,7 +182,7 @@ def _with_plain_references(select: exp.Select) -> exp.Select:
         n: e for n, e in aliases.items() if n not in (c.name.lower() for c in e.find_all(exp.Column))
     }
 
-    def plain(node: Node, names: Mapping[str, Node]) -> Node:
+    def plain(node: Syntax, names: Mapping[str, Syntax]) -> Syntax:
         if not (isinstance(node, exp.Literal) and node.is_int):
             return substituted(node, names if isinstance(node, exp.Column) else unshadowed)
         if not 1 <= int(node.name) <= len(outputs):
@@ -258,7 +258,7 @@ def _flattened(select: exp.Select) -> exp.Select:
     return merged.having(*conjuncts(inner.args.get("having")), *outer_conditions)
 
 
-def _aliases(select: Node) -> set[str]:
+def _aliases(select: Syntax) -> set[str]:
     return {source.alias_or_name.lower() for source in sources_of(select)}
 
 

@@ -17,7 +17,7 @@ from mpcnode.jobs.query.facts import TEXT_BITS, LeafFacts, ValueType, signed_wid
 from mpcnode.jobs.query.local import hash_texts
 from mpcnode.jobs.query.operators import CHOICES, COMPARISONS, number_of, results_of
 from mpcnode.jobs.query.ranges import MICROSECONDS_A_DAY, Range, days_of, range_of
-from mpcnode.jobs.query.syntax import Node
+from mpcnode.jobs.query.syntax import Syntax
 
 MAX_WIDTH = 400
 _BOOLEAN, _NULL, _TEXT = ValueType(kind="boolean"), ValueType(kind="null"), ValueType(kind="text")
@@ -27,7 +27,7 @@ class Types:
     def __init__(self, leaf: Callable[[exp.Column], LeafFacts]) -> None:
         self.leaf = leaf
 
-    def of(self, node: Node) -> ValueType:
+    def of(self, node: Syntax) -> ValueType:
         if (number := number_of(node)) is not None:
             return ValueType(
                 kind="number",
@@ -63,7 +63,7 @@ class Types:
         )
         return _checked(kind, unit)
 
-    def common(self, nodes: list[Node]) -> ValueType:
+    def common(self, nodes: list[Syntax]) -> ValueType:
         """The type that values take when they are compared or chosen from. A string may stand for a date."""
         types = [self.of(node) for node in nodes]
         if any(each.kind == "date" for each in types):
@@ -74,10 +74,10 @@ class Types:
             ]
         return common_type(types)
 
-    def bounds(self, node: Node) -> Range:
+    def bounds(self, node: Syntax) -> Range:
         return range_of(node, lambda column: self.leaf(column).bounds)
 
-    def width(self, node: Node, type: ValueType) -> int:
+    def width(self, node: Syntax, type: ValueType) -> int:
         if type.kind == "text":
             return TEXT_BITS
         width = signed_width(range_of(node, lambda column: self.leaf(column).held), type.unit)
@@ -120,12 +120,12 @@ class Row:
         self, types: Types, sql: str, leaves: Mapping[int, list[Value]], found: Mapping[int, Bits], zero: Bits
     ) -> None:
         self._types, self._sql, self._leaves, self._found, self._zero = types, sql, leaves, found, zero
-        self._known: dict[Node, Value] = {}
+        self._known: dict[Syntax, Value] = {}
 
-    def holds(self, conditions: list[Node]) -> Bits:
+    def holds(self, conditions: list[Syntax]) -> Bits:
         return reduce(operator.and_, (self.value(each).is_true for each in conditions), ~self._zero)
 
-    def value(self, node: Node, type: ValueType | None = None) -> Value:
+    def value(self, node: Syntax, type: ValueType | None = None) -> Value:
         """As wide as its range needs, in its own type or in a finer one."""
         own = self._types.of(node)
         type = type or own
@@ -149,7 +149,7 @@ class Row:
     def _number(self, value: Fraction, type: ValueType) -> Bits:
         return self._zero.constant(int(value * type.unit), signed_width(Range(value, value), type.unit))
 
-    def _evaluate(self, node: Node, type: ValueType) -> Value:
+    def _evaluate(self, node: Syntax, type: ValueType) -> Value:
         zero = self._zero
         if (number := number_of(node)) is not None:
             return Value(self._number(number, type), zero)
@@ -188,7 +188,7 @@ class Row:
                 )
         return Value(zero, ~zero)
 
-    def _compare(self, node: Node) -> Value:
+    def _compare(self, node: Syntax) -> Value:
         type = self._types.common([node.this, node.expression])
         a, b = self._alike([node.this, node.expression], type)
         if isinstance(node, exp.EQ | exp.NEQ):
@@ -199,7 +199,7 @@ class Row:
             result = less_than(low.bits, high.bits, signed=True) ^ int(isinstance(node, exp.GTE | exp.LTE))
         return _truth(result, a.is_null | b.is_null)
 
-    def _choose(self, node: Node, type: ValueType) -> Value:
+    def _choose(self, node: Syntax, type: ValueType) -> Value:
         *earlier, chosen = self._alike(results_of(node), type)
         for place, other in reversed(list(enumerate(earlier))):
             if isinstance(node, exp.Case):
@@ -217,7 +217,7 @@ class Row:
             )
         return chosen
 
-    def _alike(self, nodes: list[Node], type: ValueType) -> list[Value]:
+    def _alike(self, nodes: list[Syntax], type: ValueType) -> list[Value]:
         values = [self.value(node, type) for node in nodes]
         width = max(value.bits.width for value in values)
         return [Value(value.bits.resize(width, signed=True), value.is_null) for value in values]

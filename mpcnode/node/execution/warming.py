@@ -20,8 +20,8 @@ from mpcnode.crypto.lpn import WIDE, LpnCode
 from mpcnode.crypto.parameters import LPN_READS
 from mpcnode.jobs.options import split_trial
 from mpcnode.jobs.registry import JOBS, load_job
-from mpcnode.jobs.runner import Seat, run_job
-from mpcnode.jobs.spec import Source, Step
+from mpcnode.jobs.runner import NodeSetup, run_job
+from mpcnode.jobs.spec import SampleRun, Source
 from mpcnode.net.channel import Channel, Link
 from mpcnode.net.memory import run_pair
 from mpcnode.ot.transfers import Transfers
@@ -48,21 +48,21 @@ def warm_job(name: str, work: Path) -> None:
         return
     sample = make_sample()
 
-    def side(index: int, link: Link, step: Step, folder: Path, earlier: Path) -> None:
-        job, seat = load_job(step.job), Seat("ab"[index], "ba"[index])
-        files = {field: earlier / seat.name / result for field, result in step.takes.items()}
+    def side(index: int, link: Link, step: SampleRun, folder: Path, earlier: Path) -> None:
+        job, setup = load_job(step.job), NodeSetup("ab"[index], "ba"[index])
+        files = {field: earlier / setup.name / result for field, result in step.takes.items()}
         path = files.pop("input", folder.parent / f"{index}.csv")
         values = split_trial(job.options, step.options)[index]
         options = job.options.parse(values | {field: str(file) for field, file in files.items()})
-        scratch, out = folder / f"scratch{index}", folder / seat.name
+        scratch, out = folder / f"scratch{index}", folder / setup.name
         scratch.mkdir(parents=True)
         out.mkdir()
         run_job(
             step.job,
             options,
-            job.prepare(Source(path, path.name, scratch, files, seat.name, ("a", "b")), options),
+            job.prepare(Source(path, path.name, scratch, files, setup.name, ("a", "b")), options),
             link,
-            seat,
+            setup,
             out,
         )
 

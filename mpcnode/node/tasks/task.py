@@ -15,7 +15,7 @@ from mpcnode.disk import flush_to_disk
 from mpcnode.errors import MpcError, RefusedError
 from mpcnode.jobs.options import PartyName
 from mpcnode.jobs.registry import load_job
-from mpcnode.jobs.runner import Seat, run_job
+from mpcnode.jobs.runner import NodeSetup, run_job
 from mpcnode.jobs.spec import Prepared
 from mpcnode.net.channel import Link
 from mpcnode.net.streams import LinkBrokenError
@@ -201,7 +201,7 @@ class Task:
         distance = "near" if self._services.is_trial else config.link
         most = approved.lanes or config.lanes
         with executors.open_executor(executor_name, config.ray_address, most, self.check) as (run, lanes):
-            seat = Seat(
+            setup = NodeSetup(
                 config.name,
                 self.record.peer,
                 lanes,
@@ -215,8 +215,8 @@ class Task:
             )
             if gathering:
                 uploads = gathering.open_uploads(link)
-                seat = replace(seat, job_name=self.record.name, uploads=uploads, deliver=gathering.deliver)
-            fields = run_job(approved.job, approved.options, prepared, link, seat, self.workspace.out)
+                setup = replace(setup, job_name=self.record.name, uploads=uploads, deliver=gathering.deliver)
+            fields = run_job(approved.job, approved.options, prepared, link, setup, self.workspace.out)
         for notice in fields["notices"][len(prepared.notices) if prepared else 0 :]:  # those about the result
             self.journal.notice(notice)
         return gathering.with_traffic(fields) if gathering else fields

@@ -6,7 +6,7 @@ import pytest
 
 from mpcnode.errors import InputError
 from mpcnode.jobs.bucketize import BucketizeOptions
-from mpcnode.jobs.bucketize.edges import Categories, DateEdges, Edges, NumberEdges, TextEdges, bucket_names
+from mpcnode.jobs.bucketize.edges import CategoryList, DateEdges, Edges, NumberEdges, TextEdges, bucket_names
 from mpcnode.jobs.bucketize.features import prepare
 from mpcnode.jobs.spec import Source
 
@@ -119,7 +119,7 @@ def test_codes_among_amounts_get_a_notice(prepared):
             "below 2024-01-31|from 2024-01-31|missing",
         ),
         (TextEdges(edges=[None, "A1", None]), "any value|missing"),
-        (Categories(categories=list("abcd")), "a|b|all others|missing"),
+        (CategoryList(categories=list("abcd")), "a|b|all others|missing"),
         (None, "bucket 0|bucket 1|bucket 2|missing|special 1|special 2"),
     ],
 )

@@ -1,13 +1,23 @@
 """evaluate: rate a trained model on new tables, without showing a match or a score."""
 
-from typing import Annotated, Self
+from typing import TYPE_CHECKING, Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from mpcnode.jobs.credit import MASKED, ModelOptions, ModelShape
+from mpcnode.jobs.deferred import DeferredModule
 from mpcnode.jobs.noise_options import NoiseOptions, spending
 from mpcnode.jobs.options import Own, PartyName
-from mpcnode.jobs.spec import Disclosure, Job, Shape, deferred
+from mpcnode.jobs.spec import Disclosure, Job, Shape
+
+if TYPE_CHECKING:
+    from mpcnode.jobs.credit import sample as _sample
+    from mpcnode.jobs.credit.evaluate import bands as _bands
+    from mpcnode.jobs.credit.evaluate import run as _run
+else:
+    _bands = DeferredModule("mpcnode.jobs.credit.evaluate.bands")
+    _run = DeferredModule("mpcnode.jobs.credit.evaluate.run")
+    _sample = DeferredModule("mpcnode.jobs.credit.sample")
 
 QUALITY, BANDS = "quality", "bands"
 
@@ -56,11 +66,11 @@ JOB = Job(
     summary="Rate a trained model on new tables; nobody sees a match or a score.",
     example="mpc run evaluate --name june --input later.csv --id id --label bad --model model.json --out t",
     options=EvaluateOptions,
-    prepare=deferred(f"{__name__}.run", "prepare"),
+    prepare=_run.prepare,
     disclosures=disclosures,
-    run=deferred(f"{__name__}.run", "rate_model"),
-    write=deferred(f"{__name__}.bands", "write"),
-    sample=deferred("mpcnode.jobs.credit.sample", "evaluate_sample"),
+    run=_run.rate_model,
+    write=_bands.write,
+    sample=_sample.evaluate_sample,
     tables={"bands.csv": (float, float, int, int, float)},
     spending=spending,
 )

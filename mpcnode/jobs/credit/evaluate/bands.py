@@ -8,7 +8,7 @@ import polars as pl
 
 from mpcnode.arrays import Array
 from mpcnode.jobs.credit.evaluate import BANDS, QUALITY, EvaluateOptions
-from mpcnode.jobs.credit.evaluate.run import FIGURE, FINE_BANDS, SHOWN_BANDS, Sample, doubled_middles
+from mpcnode.jobs.credit.evaluate.run import FIGURE, FINE_BANDS, SHOWN_BANDS, RatedRows, doubled_middles
 from mpcnode.jobs.credit.intervals import auc_interval, auc_variances, from_the_top, lines, roc_chart
 from mpcnode.jobs.credit.results import decimals
 from mpcnode.jobs.run_noise import public_noise_report
@@ -19,7 +19,7 @@ _LARGE_NOISE = 0.01  # a standard deviation of AUC
 _CALIBRATION_POINTS = 10
 
 
-def write(outcome: Outcome[EvaluateOptions], sample: Sample | None) -> dict[str, Any]:
+def write(outcome: Outcome[EvaluateOptions], sample: RatedRows | None) -> dict[str, Any]:
     results, noise = outcome.results, public_noise_report(outcome, {FIGURE: math.sqrt(2)})
     findings = {"noise": noise} | ({"source_runs": sample.applied.source_runs} if sample else {})
     if sample is None or not results.has(QUALITY):

@@ -41,12 +41,12 @@ _WIDTH = _FRACTION + 7
 
 
 @dataclass(frozen=True)
-class Sample:
+class RatedRows:
     applied: Applied
     centre: float  # of the bands, in log-odds; 0 unless this party has the label
 
 
-def prepare(source: Source, options: EvaluateOptions) -> Prepared[Sample]:
+def prepare(source: Source, options: EvaluateOptions) -> Prepared[RatedRows]:
     applied = Applied.read(source, options, options.label)
     keyed, columns, centre = applied.keyed, applied.bucket_columns(), 0.0
     subtotals = applied.subtotals / UNITS
@@ -60,11 +60,11 @@ def prepare(source: Source, options: EvaluateOptions) -> Prepared[Sample]:
         columns["subtotal"] = keyed.integers(steps.astype(np.int64) % 2**_WIDTH, _WIDTH)
     shape, table = applied.shape(options.label), keyed.with_columns(columns)
     return Prepared(
-        Sample(applied, centre), shape, keyed.table.notices, lambda: applied.describe(options), table
+        RatedRows(applied, centre), shape, keyed.table.notices, lambda: applied.describe(options), table
     )
 
 
-def rate_model(run: Run[EvaluateOptions], sample: Sample | None) -> None:
+def rate_model(run: Run[EvaluateOptions], sample: RatedRows | None) -> None:
     session, party, noise = run.session, run.party, noise_of(run)
     labelled = _label_owner(run)
     model = check_models(run, labelled)

@@ -1,12 +1,20 @@
 """score: apply a trained model to the ids that new tables share."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
 from mpcnode.jobs.credit import ModelOptions, ModelShape
+from mpcnode.jobs.deferred import DeferredModule
 from mpcnode.jobs.options import Own, PartyName
-from mpcnode.jobs.spec import Disclosure, Job, Shape, deferred
+from mpcnode.jobs.spec import Disclosure, Job, Shape
+
+if TYPE_CHECKING:
+    from mpcnode.jobs.credit import sample as _sample
+    from mpcnode.jobs.credit.score import run as _run
+else:
+    _run = DeferredModule("mpcnode.jobs.credit.score.run")
+    _sample = DeferredModule("mpcnode.jobs.credit.sample")
 
 SUBTOTALS, SCORES = "subtotals", "scores"
 
@@ -47,11 +55,11 @@ JOB = Job(
     summary="Score the ids that all sides hold, with a trained model.",
     example="mpc run score --name april --input new.csv --id id --model model.json --result-to bank --out s",
     options=ScoreOptions,
-    prepare=deferred(f"{__name__}.run", "prepare"),
+    prepare=_run.prepare,
     disclosures=disclosures,
-    assumed_shape=deferred(f"{__name__}.run", "assumed_shape"),
-    run=deferred(f"{__name__}.run", "score"),
-    write=deferred(f"{__name__}.run", "write"),
-    sample=deferred("mpcnode.jobs.credit.sample", "score_sample"),
+    assumed_shape=_run.assumed_shape,
+    run=_run.score,
+    write=_run.write,
+    sample=_sample.score_sample,
     tables={"scores.csv": (..., float, float)},
 )

@@ -1,12 +1,22 @@
 """train-scorecard: a logistic regression on a table of shared buckets."""
 
+from typing import TYPE_CHECKING
+
 from pydantic import Field
 
 from mpcnode.jobs.credit import MASKED, label_owner
 from mpcnode.jobs.credit.points import Scale
 from mpcnode.jobs.credit.training import TrainingOptions, holdout_disclosures
+from mpcnode.jobs.deferred import DeferredModule
 from mpcnode.jobs.noise_options import spending
-from mpcnode.jobs.spec import Disclosure, Job, Shape, deferred
+from mpcnode.jobs.spec import Disclosure, Job, Shape
+
+if TYPE_CHECKING:
+    from mpcnode.jobs.credit import sample as _sample
+    from mpcnode.jobs.credit.scorecard import run as _run
+else:
+    _run = DeferredModule("mpcnode.jobs.credit.scorecard.run")
+    _sample = DeferredModule("mpcnode.jobs.credit.sample")
 
 _FULL_PASSES = 5
 _FURTHER_PASSES = [80_000 * 8**number // 10**number for number in range(11)]  # the most rows of each
@@ -57,11 +67,11 @@ JOB = Job(
     summary="Fit a logistic regression on a shared bucket table; each owner gets its own weights.",
     example="mpc run train-scorecard --name march --input buckets/buckets.shares --holdout 30% --out model",
     options=ScorecardOptions,
-    prepare=deferred(f"{__name__}.run", "prepare"),
+    prepare=_run.prepare,
     disclosures=disclosures,
-    run=deferred(f"{__name__}.run", "train"),
-    write=deferred(f"{__name__}.run", "write"),
-    sample=deferred("mpcnode.jobs.credit.sample", "training_sample"),
+    run=_run.train,
+    write=_run.write,
+    sample=_sample.training_sample,
     tables={"scorecard.csv": (str, int, float, str, str, float)},
     spending=spending,
 )

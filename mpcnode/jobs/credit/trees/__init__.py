@@ -1,11 +1,21 @@
 """train-trees: gradient-boosted trees on a table of shared buckets, which stay secret."""
 
+from typing import TYPE_CHECKING
+
 from pydantic import Field
 
 from mpcnode.jobs.credit import MASKED, MAX_DEPTH, MAX_TREES, label_owner
 from mpcnode.jobs.credit.training import TrainingOptions, holdout_disclosures
+from mpcnode.jobs.deferred import DeferredModule
 from mpcnode.jobs.noise_options import spending
-from mpcnode.jobs.spec import Disclosure, Job, Shape, deferred
+from mpcnode.jobs.spec import Disclosure, Job, Shape
+
+if TYPE_CHECKING:
+    from mpcnode.jobs.credit import sample as _sample
+    from mpcnode.jobs.credit.trees import run as _run
+else:
+    _run = DeferredModule("mpcnode.jobs.credit.trees.run")
+    _sample = DeferredModule("mpcnode.jobs.credit.sample")
 
 
 class TreesOptions(TrainingOptions):
@@ -24,10 +34,10 @@ JOB = Job(
     summary="Fit boosted trees on a shared bucket table; nobody sees a split or a leaf.",
     example="mpc run train-trees --name march --input buckets/buckets.shares --holdout 30% --out model",
     options=TreesOptions,
-    prepare=deferred(f"{__name__}.run", "prepare"),
+    prepare=_run.prepare,
     disclosures=disclosures,
-    run=deferred(f"{__name__}.run", "train"),
-    write=deferred(f"{__name__}.run", "write"),
-    sample=deferred("mpcnode.jobs.credit.sample", "trees_sample"),
+    run=_run.train,
+    write=_run.write,
+    sample=_sample.trees_sample,
     spending=spending,
 )

@@ -28,7 +28,7 @@ from mpcnode.jobs.credit.trees.forest import (
     leaf_values,
     score_width,
 )
-from mpcnode.jobs.credit.trees.splits import SAMPLE_ROWS, Sample, thresholds_tried
+from mpcnode.jobs.credit.trees.splits import SAMPLE_ROWS, NodeRows, thresholds_tried
 from mpcnode.protocols.buckets import Tally
 from mpcnode.shared.label_counts import Addends, SharedRows
 
@@ -63,7 +63,7 @@ def boost(party: Party, rows: SharedRows, missing: int, options: TreesOptions) -
             router.drop(stride)
         if not number or (is_moving and window > sampled):
             places = (np.arange(sampled) + move * sampled) % window
-            sample = Sample(party, rows[places], missing, _copies(is_copied, sampled) * _SPLIT_RIDGE)
+            sample = NodeRows(party, rows[places], missing, _copies(is_copied, sampled) * _SPLIT_RIDGE)
         flags = (Bits.from_flags(party, each[:window]) for each in (rows.member, rows.label))
         gradients, hessians = evaluate(party, _derivatives, addends(party, scores[:window]), *flags)
 

@@ -40,7 +40,7 @@ def thresholds_tried(size: int, turn: int) -> Array:
     return np.arange(size - 1) if size <= _FEW_BUCKETS else np.arange(turn % 2, size - 1, 2)
 
 
-class Sample:
+class NodeRows:
     """Holds, for each node of the tree so far, its rows' words and their sums by bucket."""
 
     def __init__(self, party: Party, rows: SharedRows, missing: int, ridge: Ints) -> None:

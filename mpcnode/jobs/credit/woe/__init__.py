@@ -1,11 +1,21 @@
 """woe-iv: the information value of each feature of a table of shared buckets."""
 
+from typing import TYPE_CHECKING
+
 from pydantic import Field
 
 from mpcnode.jobs.credit import MASKED, SharedBucketOptions
+from mpcnode.jobs.deferred import DeferredModule
 from mpcnode.jobs.noise_options import spending
 from mpcnode.jobs.options import ResultTo
-from mpcnode.jobs.spec import Disclosure, Job, Shape, deferred
+from mpcnode.jobs.spec import Disclosure, Job, Shape
+
+if TYPE_CHECKING:
+    from mpcnode.jobs.credit import sample as _sample
+    from mpcnode.jobs.credit.woe import run as _run
+else:
+    _run = DeferredModule("mpcnode.jobs.credit.woe.run")
+    _sample = DeferredModule("mpcnode.jobs.credit.sample")
 
 
 class WoeOptions(SharedBucketOptions):
@@ -35,11 +45,11 @@ JOB = Job(
     summary="Rank the features of a shared bucket table by information value.",
     example="mpc run woe-iv --name march --input buckets/buckets.shares --out iv",
     options=WoeOptions,
-    prepare=deferred(f"{__name__}.run", "prepare"),
+    prepare=_run.prepare,
     disclosures=disclosures,
-    run=deferred(f"{__name__}.run", "rate_features"),
-    write=deferred(f"{__name__}.run", "write"),
-    sample=deferred("mpcnode.jobs.credit.sample", "woe_sample"),
+    run=_run.rate_features,
+    write=_run.write,
+    sample=_sample.woe_sample,
     tables={"iv.csv": (str, float, float), "woe.csv": (str, int, float)},
     spending=spending,
 )

@@ -18,7 +18,7 @@ from mpcnode.jobs.fuzzy.cosine.charset import charset_components
 from mpcnode.jobs.fuzzy.cosine.encode import encode
 from mpcnode.jobs.fuzzy.cosine.exact import match_equal
 from mpcnode.jobs.fuzzy.records import Entities
-from mpcnode.jobs.fuzzy.results import Matches, Outcome
+from mpcnode.jobs.fuzzy.results import MatchedEntities, Shown
 from mpcnode.jobs.spec import Run
 
 _SCORE_STEPS = 10_000
@@ -27,7 +27,7 @@ _BLOCK_PAIRS = 1 << 24
 _ROUNDING = 1e-12  # so that a cosine of exactly the threshold reaches it
 
 
-def link_openly(run: Run[FuzzyOptions], records: Entities) -> Outcome:
+def link_openly(run: Run[FuzzyOptions], records: Entities) -> Shown:
     """The records are in file order."""
     party, options, counts = run.party, run.options, [shape.rows for shape in run.shapes]
     receiver, tell_sender = run.index_of(options.result_to) or 0, options.result_to is None
@@ -60,9 +60,9 @@ def link_openly(run: Run[FuzzyOptions], records: Entities) -> Outcome:
         equal = equal[~np.isin(equal_others, others)]
     is_exact = np.arange(len(equal) + len(rows)) < len(equal)
     scores = np.append(np.ones(len(equal)), scores / _SCORE_STEPS)
-    matches = Matches(np.append(rest[equal], rows), is_exact, scores)
+    matches = MatchedEntities(np.append(rest[equal], rows), is_exact, scores)
     is_told = tell_sender or party.index == receiver
-    return Outcome(matches if is_told else None, weights=encoding.weights, threshold=threshold)
+    return Shown(matches if is_told else None, weights=encoding.weights, threshold=threshold)
 
 
 def _tell_pairs(party: Party, sender_rows: int, rows: Array, scores: Array) -> None:

@@ -13,7 +13,7 @@ from mpcnode.jobs.fuzzy import FuzzyOptions
 from mpcnode.jobs.fuzzy.candidates import Encoded, closest_candidates
 from mpcnode.jobs.fuzzy.cosine.encode import encode
 from mpcnode.jobs.fuzzy.cosine.vectors import DISTANCE_BITS, SKETCH_BITS, Sketches, distance_of, score_of
-from mpcnode.jobs.fuzzy.plan import Plan
+from mpcnode.jobs.fuzzy.plan import LinkagePlan
 from mpcnode.jobs.fuzzy.proposals import BEST_RANK, Proposals, Similar
 from mpcnode.jobs.fuzzy.records import Entities
 from mpcnode.jobs.spec import Run
@@ -37,7 +37,9 @@ class SketchComparer:
         return to_bits(party, weighted_ones(party, self.receiver, differences, weights, DISTANCE_BITS))
 
 
-def propose(run: Run[FuzzyOptions], plan: Plan, entities: Entities, identities: Rows | None) -> Similar:
+def propose(
+    run: Run[FuzzyOptions], plan: LinkagePlan, entities: Entities, identities: Rows | None
+) -> Similar:
     party, encoding = run.party, encode(run, entities, plan.uses_keys)
     own = Encoded(entities.is_usable(), encoding.keys, encoding.sketches.signs)
     comparer = SketchComparer(plan.receiver, encoding.sketches if party.index == plan.receiver else None)

@@ -28,7 +28,7 @@ class Part(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Column:
+class EncodedField:
     parts: list[Part]
     bits: float  # how unlikely two cells are to be equal
     mean_words: float
@@ -51,7 +51,7 @@ class Column:
         return Part.of(hashes)
 
     @classmethod
-    def of(cls, column: pl.Series) -> "Column":
+    def of(cls, column: pl.Series) -> "EncodedField":
         text = code_points(column.to_frame())
         hashes, words, word_rows = _hash_column(text, len(column))
         parts = [Part.of(part) for part in hashes]

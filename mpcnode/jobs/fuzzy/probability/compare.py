@@ -15,7 +15,7 @@ from mpcnode.compute.convert import addends, to_bits
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits
 from mpcnode.crypto.packing import row_bytes
-from mpcnode.jobs.fuzzy.plan import Plan
+from mpcnode.jobs.fuzzy.plan import LinkagePlan
 from mpcnode.jobs.fuzzy.probability.maps import (
     DIFFERENT,
     LEVEL_STARTS,
@@ -54,7 +54,7 @@ def rough_costs(strangers: Strangers, rows: Array) -> Array:
 class MapComparer:
     """A pair's details are whether it is in doubt, and then each field's level."""
 
-    plan: Plan
+    plan: LinkagePlan
     model: OwnModel | None  # the receiver's
     profiles: Rows | None = None  # the receiver's
 

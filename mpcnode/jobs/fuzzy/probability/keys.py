@@ -14,7 +14,7 @@ import polars as pl
 
 from mpcnode.arrays import Array
 from mpcnode.crypto.aes import Prg
-from mpcnode.jobs.fuzzy.probability.columns import MIX, Column, Part, count_sharers
+from mpcnode.jobs.fuzzy.probability.columns import MIX, EncodedField, Part, count_sharers
 from mpcnode.protocols.candidates import NO_KEY
 
 _MOST_PARTS = 8
@@ -39,7 +39,7 @@ class _Step(NamedTuple):
     long_from: float
 
 
-def blocking_keys(columns: list[Column], count: int, most_rows: int) -> Keys:
+def blocking_keys(columns: list[EncodedField], count: int, most_rows: int) -> Keys:
     rows_in_all = len(columns[0].hashes)
     words = _Words([column for column in columns if column.mean_words > _LONG_WORDS[0]], rows_in_all)
     values = np.full((count, rows_in_all), NO_KEY, np.uint64)
@@ -79,7 +79,7 @@ def _orders(fields: int, count: int) -> Iterator[list[_Step]]:
         together[np.ix_(order[:2], order[:2])] += 1
 
 
-def _parts(steps: list[_Step], columns: list[Column], words: "_Words") -> Iterator[tuple[int, Part]]:
+def _parts(steps: list[_Step], columns: list[EncodedField], words: "_Words") -> Iterator[tuple[int, Part]]:
     telling = [step for step in steps if columns[step.field].bits >= step.weak_below] or steps
     for step in telling:
         column = columns[step.field]
@@ -96,7 +96,7 @@ def _parts(steps: list[_Step], columns: list[Column], words: "_Words") -> Iterat
 class _Words:
     """The words of all long fields together, since two sources put the same word in different ones."""
 
-    def __init__(self, columns: list[Column], rows: int) -> None:
+    def __init__(self, columns: list[EncodedField], rows: int) -> None:
         self._rows = rows
         self._lists = []
         for form in range(2 if columns else 0):

@@ -19,7 +19,7 @@ from mpcnode.compute.fixed import logarithm, round_off, sigmoid
 from mpcnode.compute.lanes import run_lanes
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits, Ints
-from mpcnode.jobs.fuzzy.plan import Plan
+from mpcnode.jobs.fuzzy.plan import LinkagePlan
 from mpcnode.jobs.fuzzy.probability.maps import LEVELS
 from mpcnode.jobs.fuzzy.probability.model import OwnModel
 from mpcnode.jobs.fuzzy.probability.strangers import CLASSES, LOG_RANGE, PRIOR_PARTS, Strangers
@@ -58,7 +58,7 @@ class _Learnt(NamedTuple):
     log_matches: Ints  # in the sample
 
 
-def log_odds(party: Party, plan: Plan, model: OwnModel, judged: Judged) -> Bits:
+def log_odds(party: Party, plan: LinkagePlan, model: OwnModel, judged: Judged) -> Bits:
     """Signed, with FRACTION places; very low where there is no candidate."""
     count, bits = plan.rows[plan.receiver], _odds_bits(plan.maps)
     active = int(np.count_nonzero(model.is_active))

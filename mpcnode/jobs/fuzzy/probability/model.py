@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 
 from mpcnode.arrays import Array
-from mpcnode.jobs.fuzzy.plan import Plan
+from mpcnode.jobs.fuzzy.plan import LinkagePlan
 from mpcnode.jobs.fuzzy.probability.cleaning import rarest_codes, without_habits, without_placeholders
-from mpcnode.jobs.fuzzy.probability.columns import Column
+from mpcnode.jobs.fuzzy.probability.columns import EncodedField
 from mpcnode.jobs.fuzzy.probability.keys import blocking_keys
 from mpcnode.jobs.fuzzy.probability.maps import Maps, map_fields
 from mpcnode.jobs.fuzzy.probability.people import People, describe_people
@@ -25,14 +25,16 @@ class OwnModel:
     strangers: Strangers | None  # the receiver's
 
     @classmethod
-    def of(cls, plan: Plan, index: int, entities: Entities, headings: list[tuple[str, str]]) -> "OwnModel":
+    def of(
+        cls, plan: LinkagePlan, index: int, entities: Entities, headings: list[tuple[str, str]]
+    ) -> "OwnModel":
         is_active = entities.is_usable()
         fields = pl.DataFrame([without_placeholders(without_habits(column)) for column in entities.fields])
-        columns = [Column.of(column) for column in fields]
+        columns = [EncodedField.of(column) for column in fields]
         keys, neighbours = blocking_keys(columns, plan.blocking.keys, max(plan.rows))
         if plan.has_code_field:
             fields = fields.with_columns(rarest_codes(fields))
-            columns.append(Column.of(fields[:, -1]))
+            columns.append(EncodedField.of(fields[:, -1]))
         people = describe_people(fields, columns, headings)
         if people.key is not None:
             keys[:, 0] = people.key

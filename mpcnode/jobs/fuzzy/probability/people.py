@@ -13,7 +13,7 @@ import polars as pl
 
 from mpcnode.arrays import Array
 from mpcnode.jobs.fuzzy.normalise import BIRTH_NAMES
-from mpcnode.jobs.fuzzy.probability.columns import MIX, Column, count_sharers, hashes_of
+from mpcnode.jobs.fuzzy.probability.columns import MIX, EncodedField, count_sharers, hashes_of
 from mpcnode.jobs.fuzzy.probability.nicknames import FORMAL_NAMES, TITLES
 from mpcnode.protocols.candidates import NO_KEY
 from mpcnode.tables.header import name_key
@@ -70,7 +70,9 @@ class People:
     key: Array | None  # a blocking key that survives nicknames and swapped names
 
 
-def describe_people(fields: pl.DataFrame, columns: list[Column], headings: list[tuple[str, str]]) -> People:
+def describe_people(
+    fields: pl.DataFrame, columns: list[EncodedField], headings: list[tuple[str, str]]
+) -> People:
     """`headings` has both sides' names for each field. Where they say nothing, the values must."""
     born = _birth_field(fields, headings)
     given, family, whole = _name_fields(fields, columns, headings, is_dated=born is not None)
@@ -132,7 +134,7 @@ def _birth_field(fields: pl.DataFrame, headings: list[tuple[str, str]]) -> int |
 
 
 def _name_fields(
-    fields: pl.DataFrame, columns: list[Column], headings: list[tuple[str, str]], is_dated: bool
+    fields: pl.DataFrame, columns: list[EncodedField], headings: list[tuple[str, str]], is_dated: bool
 ) -> tuple[list[int], list[int], list[int]]:
     """The fields that may be the given name, that of the family name, and else that of the whole name."""
     wordy = [field for field in range(len(headings)) if _share(fields[:, field], "^[^0-9]+$") > _NEARLY_ALL]
@@ -154,7 +156,7 @@ def _name_fields(
     return [], [], guesses[:1]
 
 
-def _is_identifier(cells: pl.Series, column: Column, names: tuple[str, str]) -> bool:
+def _is_identifier(cells: pl.Series, column: EncodedField, names: tuple[str, str]) -> bool:
     """A long number or code that hardly any two rows share."""
     if _is_named(names, _SHARED_NUMBER) or not (column.hashes != NO_KEY).any():
         return False

@@ -10,7 +10,7 @@ from mpcnode.compute.fixed import saturate
 from mpcnode.compute.shares import Bits
 from mpcnode.jobs.fuzzy import FuzzyOptions
 from mpcnode.jobs.fuzzy.candidates import Encoded, closest_candidates
-from mpcnode.jobs.fuzzy.plan import Plan
+from mpcnode.jobs.fuzzy.plan import LinkagePlan
 from mpcnode.jobs.fuzzy.probability.compare import LEVEL_BITS, MapComparer, profiles_of
 from mpcnode.jobs.fuzzy.probability.learning import FRACTION, Judged, log_odds
 from mpcnode.jobs.fuzzy.probability.model import OwnModel
@@ -24,7 +24,9 @@ _RANK_BITS = 4
 RANK_STEPS = 2**_RANK_BITS - 2 - BEST_RANK  # of 2 in the log odds
 
 
-def propose(run: Run[FuzzyOptions], plan: Plan, entities: Entities, identities: Rows | None) -> Similar:
+def propose(
+    run: Run[FuzzyOptions], plan: LinkagePlan, entities: Entities, identities: Rows | None
+) -> Similar:
     party, review = run.party, run.options.review
     headings = list(zip(run.shapes[0].columns, run.shapes[1].columns, strict=True))
     model = OwnModel.of(plan, party.index, entities, headings)

@@ -12,7 +12,7 @@ import numpy as np
 from mpcnode.arrays import Array
 from mpcnode.crypto.aes import Prg
 from mpcnode.jobs.fuzzy.normalise import LONG_WORDS
-from mpcnode.jobs.fuzzy.probability.columns import Column, count_sharers
+from mpcnode.jobs.fuzzy.probability.columns import EncodedField, count_sharers
 from mpcnode.jobs.fuzzy.probability.maps import CLOSE, EQUAL, LEVELS, MISSING, PARTIAL, SLIGHT, Maps
 from mpcnode.protocols.candidates import NO_KEY
 
@@ -47,7 +47,7 @@ class Strangers:
     commonness: Array  # (rows, fields): the logarithm of how much commoner than usual each value is
 
     @classmethod
-    def of(cls, maps: Maps, columns: list[Column], neighbours: Array, count: int) -> "Strangers":
+    def of(cls, maps: Maps, columns: list[EncodedField], neighbours: Array, count: int) -> "Strangers":
         """The first `count` rows are real, and in an order that has nothing to do with their content."""
         prior = np.array(
             [_LONG_PRIOR if column.mean_words > LONG_WORDS else _SHORT_PRIOR for column in columns]
@@ -100,7 +100,7 @@ def _one_hot(levels: Array) -> Array:
     return np.asarray(levels[..., None] == np.arange(LEVELS), np.float32)
 
 
-def _by_chance(maps: Maps, columns: list[Column], count: int) -> Array:
+def _by_chance(maps: Maps, columns: list[EncodedField], count: int) -> Array:
     steps = np.arange(1, min(count // 2, 2 * _SAMPLE_ROWS // max(count, 1) + 1) + 1)
     rows = np.tile(np.arange(min(count, 2 * _SAMPLE_ROWS)), len(steps))
     others = (rows + np.repeat(steps, min(count, 2 * _SAMPLE_ROWS))) % max(count, 1)
@@ -142,7 +142,7 @@ def _fit_classes(pairs: Array, smoothing: Array) -> tuple[Array, Array]:
     return sizes * np.exp(totals / counts.clip(min=1)), chances
 
 
-def _is_implied(columns: list[Column]) -> Array:
+def _is_implied(columns: list[EncodedField]) -> Array:
     """Fields that follow from a more telling one, as a town from its street. They change together."""
     hashes = np.column_stack([column.hashes for column in columns])
     bits = np.array([column.bits for column in columns])

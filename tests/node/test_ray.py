@@ -10,6 +10,7 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from importlib.util import find_spec
 from pathlib import Path
 
 import grpc
@@ -38,6 +39,8 @@ from tests.support import ray_work
 from tests.support.commands import finish, start
 from tests.support.jobs import run_both
 from tests.support.nodes import ROOT, exit_codes, free_address, served_pair, until
+
+pytestmark = pytest.mark.skipif(not find_spec("ray"), reason="Ray has no wheel for this Python")
 
 LANE_ROWS = 30_000  # enough for psi-bucketize to use lanes
 SLOW_SECONDS = 300  # for cold kernels on a busy machine

@@ -7,7 +7,8 @@ blocks, which then stay equal only where everyone holds the id; a two-party PSI 
 gives one party a PRF key and the other an OKVS of its values; a share that grows from a seed is such a key.
 
 Reveals: nothing: a share alone is uniformly random. Cost: 11 bytes for each of the contributor's ids.
-An id that the contributor lacks passes with probability 2^-72, so below 2^-40 in all for any table.
+An id that the contributor lacks passes if its 72 bits happen to be zero, or if its row of the OKVS is a sum
+of the contributor's rows. The latter needs its sparse part to be such a sum, and 48 dense bits to fit too.
 """
 
 import numpy as np

@@ -99,7 +99,7 @@ class Union:
         return Column.of(is_negative(party, margins if secret is None else margins + secret))
 
     def release_quartiles(self, key: str, names: Sequence[str]) -> None:
-        """Show everyone the rounded quartiles of these columns of `NumberColumn`; `quartiles_of` reads them."""
+        """Show everyone the rounded quartiles of these numeric columns; `quartiles_of` reads them."""
         session, found = (
             self.session,
             list[Quartiles | None]([(Decimal(0), Decimal(1), Decimal(2))] * len(names)),

@@ -123,12 +123,19 @@ def _semi_join(scope: Scope, test: Syntax, query: Syntax, is_required: bool) -> 
     )
     if len(syntax.owners_of(query)) > 1:
         raise unsupported(query, "must read one party's table only.")
+    misfits: list[Syntax] = []
     if isinstance(test, exp.In):
         outer_keys = test.this.expressions if isinstance(test.this, exp.Tuple) else [test.this]
     else:
-        outer_keys = _decorrelate(scope, relation)
+        outer_keys, misfits = _decorrelate(scope, relation)
     homes = set().union(*map(scope.homes, outer_keys))
-    if all(home.owner == relation.owner for home in homes):
+    is_local = all(home.owner == relation.owner for home in homes)
+    if misfits and not (is_local and relation.owner in (r.owner for r in scope.block.relations)):
+        raise unsupported(
+            misfits[0],
+            "cannot stand inside EXISTS, which takes equal keys and its own table's filters. Use a join.",
+        )
+    if is_local:
         return None
     if len(homes) > 1 or (len(outer_keys) > 1 and isinstance(test, exp.In) and not is_required):
         raise unsupported(
@@ -158,15 +165,33 @@ def _semi_join(scope: Scope, test: Syntax, query: Syntax, is_required: bool) -> 
     return exp.case().when(is_found, exp.true()).when(lacks_key, exp.null()).else_(exp.false())
 
 
-def _decorrelate(scope: Scope, relation: Relation) -> list[Syntax]:
-    """Make the subquery of EXISTS select its own side of each equality with the outer query."""
+def _decorrelate(scope: Scope, relation: Relation) -> tuple[list[Syntax], list[Syntax]]:
+    """Make the subquery of EXISTS select its own side of each equality with the outer query.
+
+    Returns the outer sides, and the parts that would lose their meaning in the new subquery.
+    """
     select = relation.source.this
     if (
         not isinstance(select, exp.Select)
         or len(syntax.sources_of(select)) != 1
         or syntax.is_aggregating(select)
     ):
-        return []
+        return [], []
+    limit = select.args.get("limit")
+    if (
+        isinstance(limit, exp.Limit)
+        and limit.expression.is_int
+        and limit.expression.to_py() > 0
+        and not limit.args.get("limit_options")
+    ):
+        select.set("limit", None)  # one row is all that EXISTS asks for
+    select.set("distinct", None)
+    select.set("order", None)
+    misfits = [
+        part
+        for name, part in select.args.items()
+        if name not in ("from_", "where") and isinstance(part, exp.Expr)
+    ]
     inner, own, keys = Relation(-1, syntax.sources_of(select)[0], "inner"), [], []
     for condition in conjuncts(select.args.pop("where", None)):
         scope.qualify(condition, [inner, *(r for r in scope.block.relations if r.alias != inner.alias)])
@@ -176,7 +201,7 @@ def _decorrelate(scope: Scope, relation: Relation) -> list[Syntax]:
             keys.append(sides if tables[0] == {True} else sides[::-1])
         elif all(False not in each for each in tables):
             own.append(condition)
-        elif relation.owner not in (r.owner for r in scope.block.relations):
-            raise unsupported(condition, "must be an equality of keys, inside EXISTS. Use a join for it.")
+        else:
+            misfits.append(condition)
     relation.source.set("this", select.select(*(mine for mine, _ in keys), append=False).where(*own))
-    return [theirs for _, theirs in keys]
+    return [theirs for _, theirs in keys], misfits

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -79,6 +80,10 @@ class OwnTable:
             return math.inf
         return math.prod(power_of_four(self.frame[name].n_unique()) for name in base_columns(expression))
 
+    def has_long_value(self, column: str) -> bool:
+        values = self.frame[column].cast(pl.String).unique()
+        return any(len(_name_of_group([value]).encode()) > name_bytes(1) for value in values)
+
     def most_rows_of_an_id(self, keys: list[Syntax]) -> int:
         names = [name for key in keys for name in base_columns(key) if name in self.frame.columns]
         filled = self.frame.select(map(self.frame.get_column, dict.fromkeys(names))).drop_nulls()
@@ -125,12 +130,12 @@ class LocalRows:
 
         found = self._select(list(map(self._as_text, expressions))).head(self.count + has_null_row)
         distinct = found.unique()
-        texts = pl.Series(
-            [json.dumps(row, ensure_ascii=False, separators=(",", ":")) for row in distinct.rows()],
-            dtype=pl.String,
-        )
+        texts = pl.Series(list(map(_name_of_group, distinct.rows())), dtype=pl.String)
         size = name_bytes(len(expressions))
-        if len(distinct) > 1 << width or texts.str.len_bytes().gt(size).any():
+        # Against an offer, the whole column decides: an error after a partner's filter would test a row.
+        grouped = [name for each in expressions for name in base_columns(self._base(each))]
+        has_long_value = self._is_partners and any(map(table.has_long_value, grouped))
+        if has_long_value or len(distinct) > 1 << width or texts.str.len_bytes().gt(size).any():
             raise unsupported(
                 expressions[0],
                 "must give each row one lasting value, of at most 128 bytes, to be grouped by.",
@@ -250,6 +255,10 @@ class LocalRows:
         if self._relation.role == "inner":
             return pl.concat([rows, rows.clear(1)])
         return rows.vstack(self._engine.sql(f"SELECT {listed} FROM {self._from_null}").pl())
+
+
+def _name_of_group(values: Sequence[str | None]) -> str:
+    return json.dumps(values, ensure_ascii=False, separators=(",", ":"))
 
 
 def _unit_of_floats(bounds: Range) -> int:

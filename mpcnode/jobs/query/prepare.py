@@ -8,8 +8,9 @@ import polars as pl
 from sqlglot import exp
 
 from mpcnode.arrays import Array, Blocks
+from mpcnode.crypto.aes import Prg
 from mpcnode.crypto.packing import row_bytes
-from mpcnode.crypto.permutation import invert
+from mpcnode.crypto.permutation import invert, random_permutation
 from mpcnode.crypto.words import words_to_rows
 from mpcnode.errors import InputError
 from mpcnode.jobs.query import QueryOptions, rules, syntax
@@ -65,6 +66,8 @@ def prepare(source: Source, options: QueryOptions) -> Prepared[None]:
     check_outer_query(plan)
 
     mine = [(n, block, r) for n, block in enumerate(plan.blocks) for r in block.relations if r.owner == party]
+    if options.may_join and not options.exact and any(block.is_stacked for _, block, _ in mine):
+        _check_a_row_is_an_id(table, options)
     frame = _read_columns(table, spellings, plan, [relation for *_, relation in mine], options)
     own = OwnTable(table.name, party, frame.rename(str.lower), options, table.notices)
     columns, facts, lines = {}, {}, []
@@ -80,6 +83,15 @@ def prepare(source: Source, options: QueryOptions) -> Prepared[None]:
     used = [name for name in frame.columns if name in visible]
     shape = Shape(rows=table.rows, columns=tuple(used), public=public.model_dump())
     return Prepared(None, shape, table.notices, lambda: table.describe((), used) + lines, ClearTable(columns))
+
+
+def _check_a_row_is_an_id(table: Table, options: QueryOptions) -> None:
+    """Without a join, noise covers one row. A partner must not get less than the offer promises for an id."""
+    keys = table.find(options.may_join or ())
+    if any(ids.drop_nulls().is_duplicated().any() for ids in typed_columns(table, keys, keys, options)):
+        raise InputError(
+            "An id has several rows in this table, so a query against the offer must join on it."
+        )
 
 
 def _own_name(source: Source, sql: str, columns: Collection[str]) -> str:
@@ -195,13 +207,10 @@ def _sorted(ids: Blocks, codes: Array) -> tuple[Array, Array]:
     """The order by id and then by group, and where each id starts in it."""
     order = np.argsort(ids[:, 1])
     if (np.diff(ids[order, 1]) == 0).any():  # sorting by all takes much longer
-        order = (
-            pl.DataFrame({"high": ids[:, 1], "low": ids[:, 0], "code": codes})
-            .select(pl.arg_sort_by("high", "low", "code"))
-            .to_series()
-            .to_numpy()
-            .astype(np.int64)
-        )
+        # Which of an id's rows come first, and so are kept, must not depend on other ids.
+        lots = random_permutation(Prg(), len(ids))
+        keys = pl.DataFrame({"high": ids[:, 1], "low": ids[:, 0], "code": codes, "lot": lots})
+        order = keys.select(pl.arg_sort_by(keys.columns)).to_series().to_numpy().astype(np.int64)
     ordered = ids.take(order, axis=0)
     return order, np.insert((ordered[1:] != ordered[:-1]).any(axis=1), 0, True)
 

@@ -47,7 +47,9 @@ def calibrate(layouts: list[Layout]) -> list[Privacy]:
         blurs = [_blur(_sensitivity(layout, term, groups), moved, scale) for term in layout.terms]
         deviations = -NormalDist().inv_cdf(DELTA / (2 * moved * len(layouts)))
         # The discrete Gaussian's tail from m on is at most the continuous one's from m - 1.
-        threshold = 2 + math.ceil(blurs[0].sigma * deviations) << blurs[0].shift
+        alone = layout.rows_per_id if layout.block.is_stacked else 1  # a stack can read one row many times
+        steps = -(-alone >> blurs[0].shift) + 1 + math.ceil(blurs[0].sigma * deviations)
+        threshold = steps << blurs[0].shift
         settings.append(Privacy(blurs, max(options.min_group, threshold)))
     return settings
 

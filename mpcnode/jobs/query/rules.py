@@ -9,7 +9,7 @@ from mpcnode.jobs.query import QueryOptions, syntax
 from mpcnode.jobs.query.lineage import base_columns, in_base_columns, is_row_by_row
 from mpcnode.jobs.query.operators import ACROSS
 from mpcnode.jobs.query.plan import Plan, Relation
-from mpcnode.jobs.query.syntax import Syntax, identity_of, unsupported
+from mpcnode.jobs.query.syntax import FromItem, Syntax, identity_of, unsupported
 from mpcnode.tables.header import name_key
 
 MAX_PARTNERS_NODES = 500
@@ -55,54 +55,12 @@ def check_partners_query(plan: Plan, party: str, options: QueryOptions) -> None:
         raise InputError(
             f"A query against an offer may have at most {MAX_PARTNERS_NODES} parts. Simplify it."
         )
-    groups = _keys_of(options.may_group)
     for block in plan.blocks:
         if found := block.outer.find(exp.Window, exp.Anonymous, exp.Repeat, exp.Pad, *_GENERATORS):
             raise unsupported(found, "is not allowed in a query against an offer.")
-        for relation in (relation for relation in block.relations if relation.owner == party):
-            select = relation.source.unnest()
-            inner = (
-                []
-                if isinstance(select, exp.Table)
-                else [*select.expressions, *syntax.conjuncts(select.args.get("where"))]
-            )
-            clauses = {name for name, value in select.args.items() if value} - {
-                "expressions",
-                "from_",
-                "where",
-                "distinct",
-            }
-            if not isinstance(select, exp.Table) and (
-                clauses
-                or not isinstance(select, exp.Select)
-                or not isinstance(syntax.sources_of(select)[0], exp.Table)
-                or (relation.keys and relation.role != "semi")
-            ):
-                raise unsupported(relation.source, "is not allowed against an offer. Join the table itself.")
-            for expression in [*inner, *expressions_of(relation)]:
-                _check_operators(expression.unalias())
-            keys = [key for each in relation.keys.values() for key in each]
-            for nodes, allowed, use in (
-                (keys, _keys_of(options.may_join), "joined on"),
-                (relation.groups, groups, "grouped by"),
-            ):
-                for node in nodes:
-                    column = in_base_columns(node, [relation.source])
-                    if not isinstance(column, exp.Column) or name_key(column.name) not in allowed:
-                        raise unsupported(node, f"is not a column that the offer lets be {use}.")
-            tested = [
-                *syntax.conjuncts(select.args.get("where")),
-                *relation.filters,
-                *(leaf.expression for leaf in relation.leaves),
-            ]
-            usable = groups | _keys_of(options.may_aggregate)
-            for node in tested:
-                _check_columns(
-                    node,
-                    relation,
-                    usable if not _is_summed(node, relation) else _keys_of(options.may_aggregate),
-                    usable,
-                )
+        for relation in block.relations:
+            if relation.owner == party:
+                _check_offered_relation(relation, options)
 
 
 def expressions_of(relation: Relation) -> list[Syntax]:
@@ -146,6 +104,42 @@ def _check_subqueries(relation: Relation, keys: list[str]) -> None:
                 raise unsupported(join, f"is not on the key. It {_MIXES_IDS}")
 
 
+def _check_offered_relation(relation: Relation, options: QueryOptions) -> None:
+    select = relation.source.unnest()
+    inner_sources, outputs, inner_tests = [], [], []
+    if not isinstance(select, exp.Table):
+        clauses = {name for name, value in select.args.items() if value}
+        inner_sources = syntax.sources_of(select)
+        if (
+            not isinstance(select, exp.Select)
+            or not clauses <= {"expressions", "from_", "where", "distinct"}
+            or not isinstance(inner_sources[0], exp.Table)
+            or (relation.keys and relation.role != "semi")
+        ):
+            raise unsupported(relation.source, "is not allowed against an offer. Join the table itself.")
+        outputs, inner_tests = select.expressions, syntax.conjuncts(select.args.get("where"))
+    for expression in [*outputs, *inner_tests, *expressions_of(relation)]:
+        _check_operators(expression.unalias())
+
+    groups, summed = _keys_of(options.may_group), _keys_of(options.may_aggregate)
+    keys = [key for each in relation.keys.values() for key in each]
+    for nodes, allowed, use in (
+        (keys, _keys_of(options.may_join), "joined on"),
+        (relation.groups, groups, "grouped by"),
+    ):
+        for node in nodes:
+            column = in_base_columns(node, [relation.source])
+            if not isinstance(column, exp.Column) or name_key(column.name) not in allowed:
+                raise unsupported(node, f"is not a column that the offer lets be {use}.")
+    usable = groups | summed
+    for test in inner_tests:
+        _check_columns(test, inner_sources, usable, usable)
+    for test in relation.filters:
+        _check_columns(test, [relation.source], usable, usable)
+    for leaf in relation.leaves:
+        _check_columns(leaf.expression, [relation.source], summed if leaf.use == "value" else usable, usable)
+
+
 def _check_operators(expression: Syntax) -> None:
     def is_date(node: Syntax) -> bool:
         return isinstance(node, exp.Cast) and node.this.is_string and node.to.is_type("date")
@@ -155,16 +149,17 @@ def _check_operators(expression: Syntax) -> None:
             raise unsupported(node, "is not allowed in a query against an offer.")
 
 
-def _is_summed(node: Syntax, relation: Relation) -> bool:
-    return any(leaf.expression is node and leaf.use == "value" for leaf in relation.leaves)
-
-
-def _check_columns(node: Syntax, relation: Relation, as_values: set[str], in_tests: set[str]) -> None:
+def _check_columns(node: Syntax, sources: list[FromItem], as_values: set[str], in_tests: set[str]) -> None:
     """A key may only be asked whether it is there: comparing it would single out a row."""
     for column in node.find_all(exp.Column):
         allowed = in_tests if column.find_ancestor(exp.Predicate) else as_values
-        own = in_base_columns(column, [relation.source]) if column.table.lower() == relation.alias else column
-        if not isinstance(column.parent, exp.Is) and not set(map(name_key, base_columns(own))) <= allowed:
+        own = in_base_columns(column, sources)
+        asks_if_null = (
+            isinstance(own, exp.Column)
+            and isinstance(column.parent, exp.Is)
+            and isinstance(column.parent.expression, exp.Null)
+        )
+        if not is_row_by_row(own) or not (asks_if_null or set(map(name_key, base_columns(own))) <= allowed):
             raise unsupported(column, "is not a column that the offer lets be used in this way.")
 
 

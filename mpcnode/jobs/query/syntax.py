@@ -1,6 +1,7 @@
 """From the text of a query to its aggregating SELECTs, each with only tables and their joins below it."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import TypeVar
 
@@ -18,6 +19,7 @@ FromItem = exp.Expr  # a table or a subquery in FROM
 MAX_NODES = 5000  # once CTEs and aliases are written out
 MAX_DEPTH = 100
 _DIALECT = "duckdb"
+_PARTS_OF_AN_ITEM = {"this", "alias", "db", "catalog", "with_"}
 _ROW_GENERATORS = (exp.GenerateSeries, exp.Unnest)
 
 _Node = TypeVar("_Node", bound=exp.Expr)
@@ -62,6 +64,13 @@ def parse(sql: str) -> Syntax:
 
 def selects_of(query: Syntax) -> tuple[list[exp.Select], Syntax]:
     """The SELECTs that a query's result is the UNION ALL of, and the query with its CTEs written out."""
+    # The rules for noise and for offers look for clauses on SELECTs, so none may stand anywhere else.
+    for item in query.find_all(exp.Table, exp.Subquery):
+        clauses = {name for name, value in item.args.items() if value} - _PARTS_OF_AN_ITEM
+        if clauses or (isinstance(item, exp.Subquery) and not isinstance(item.this, exp.Query)):
+            raise unsupported(
+                item, "is not supported. Inside brackets, write a whole SELECT with all its clauses."
+            )
     query = _without_ctes(query.copy(), {}).unnest()
     for table in query.find_all(exp.Table):
         if table.db or not isinstance(table.this, (exp.Identifier, *_ROW_GENERATORS)):
@@ -125,9 +134,10 @@ def outputs_of(source: FromItem) -> dict[str, int]:
         return {}
     names = [each.alias_or_name for each in query.selects]
     renamed = source.alias_column_names
-    return {
-        name.lower(): place for place, name in enumerate([*renamed, *names[len(renamed) :]]) if name != "*"
-    }
+    names = [name.lower() for name in [*renamed, *names[len(renamed) :]]]
+    if repeated := [name for name, count in Counter(names).items() if count > 1 and name not in ("", "*")]:
+        raise unsupported(repeated[0], "names two columns of one subquery. Give one another alias.")
+    return {name: place for place, name in enumerate(names) if name != "*"}
 
 
 def has_star(source: FromItem) -> bool:

@@ -37,6 +37,7 @@ def pair(repeats=(1, 4), rows=(40, 60)):
 @pytest.mark.parametrize(
     "sql",
     [
+        "SELECT COUNT(*) FROM a WHERE EXISTS (SELECT DISTINCT n FROM b WHERE b.id = a.id ORDER BY n LIMIT 1)",
         "SELECT a.tag, b.tag, COUNT(*) AS sales, COUNT(DISTINCT b.id) buyers, SUM(LEAST(b.m, 50)) AS revenue "
         "FROM a "
         "JOIN b ON a.id = b.id WHERE b.day BETWEEN a.day AND a.day + 30 GROUP BY 1, 2 ORDER BY revenue DESC, "

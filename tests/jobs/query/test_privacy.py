@@ -187,6 +187,17 @@ def test_a_filter_changes_no_public_fact(tmp_path):
             )
         ),
         ("SELECT SUM(c) FROM (SELECT COUNT(*) c FROM a GROUP BY tag)", "needs --exact"),
+        ("SELECT COUNT(*) FROM (a JOIN a AS c ON c.n = 7) AS t", "whole SELECT"),
+        ("SELECT COUNT(*) FROM ((SELECT n FROM a) ORDER BY ERROR(tag)) AS t", "whole SELECT"),
+        ("WITH t AS (FROM a) SELECT COUNT(*) FROM (t JOIN t AS c ON c.n = 7) AS u", "whole SELECT"),
+        ("SELECT g, COUNT(*) FROM (SELECT n AS g, tag AS g FROM a) t GROUP BY g", "names two columns"),
+        *(
+            (
+                f"SELECT COUNT(*) {JOIN} WHERE EXISTS (SELECT 1 FROM b c WHERE c.id = a.id {rest})",
+                "inside EXISTS",
+            )
+            for rest in ("AND c.day > a.day", "AND c.day < b.day", "LIMIT 0", "LIMIT 1 OFFSET 1")
+        ),
     ],
 )
 def test_queries_that_are_refused_before_the_peer_is_contacted(tmp_path, sql, message):
@@ -276,3 +287,40 @@ def test_keys_are_compared_as_ids_and_names_stay_text(tmp_path):
         tmp_path, tmp_path / "a.csv", tmp_path / "b.csv", sql, exact=True, min_group=1, id_as="email"
     )[0]
     assert result.rows() == [("'=1+1", 3.5)]
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT SUM(n) FROM (SELECT n FROM a WHERE a.id = 'x') AS a",
+        "SELECT COUNT(*) FROM a AS t(id) WHERE t.id = 'x'",
+        "SELECT COUNT(*) FROM (SELECT CASE WHEN id = 'x' THEN 1 END AS g FROM a) t WHERE g IS NULL",
+    ],
+)
+def test_a_partner_cannot_test_a_key_under_another_name(tmp_path, sql):
+    with pytest.raises(InputError, match="not a column that the offer lets"):
+        prepare(tmp_path, sql, **LISTS)
+
+
+def test_a_long_value_stops_a_partners_query_whatever_its_filter(tmp_path):
+    table = pl.DataFrame({"id": [1, 2], "tag": ["short", "long" * 40], "day": [1, 1], "n": [5, 77]})
+    for least in (70, 100):
+        with pytest.raises(InputError, match="128 bytes"):
+            sql = f"SELECT tag, COUNT(*) FROM (SELECT tag FROM a WHERE n > {least}) t GROUP BY 1"
+            prepare(tmp_path, sql, table=table, **LISTS)
+
+
+def test_a_partner_must_join_where_ids_repeat(tmp_path):
+    table = pl.DataFrame({"id": [1, 2, 2], "tag": ["x"] * 3, "day": [1] * 3, "n": [5] * 3})
+    assert prepare(tmp_path, "SELECT SUM(n) FROM a", table=table.head(2), **LISTS).table
+    with pytest.raises(InputError, match="must join"):
+        prepare(tmp_path, "SELECT SUM(n) FROM a", table=table, **LISTS)
+
+
+def test_chance_picks_the_rows_of_an_id_that_count(tmp_path):
+    """Were it the sort, whose ties fall by all ids, one id could change which rows of the others count."""
+    table = pl.DataFrame({"id": [1, 1] * 64, "n": range(128)})
+    sql = f"SELECT SUM(a.n) {JOIN}"
+    runs = [prepare(tmp_path, sql, table=table, max_rows_per_id=1).table for _ in range(2)]
+    first, second = (next(iter(run.columns.values())).parts()["value 1"][0] for run in runs)
+    assert first.tolist() != second.tolist() and sorted(first.tolist()) == sorted(second.tolist())

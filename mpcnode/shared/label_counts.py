@@ -58,7 +58,7 @@ class Counts:
 
     positives: Ints  # the members with label 1
     sizes: Ints  # all members
-    sigma: float  # of the noise in each; 0 if they are exact
+    sigma: float  # of the noise in a size; 0 if they are exact
 
     def __getitem__(self, buckets: slice | Array) -> "Counts":
         return Counts(self.positives[buckets], self.sizes[buckets], self.sigma)
@@ -90,6 +90,19 @@ def count_labels(
         values = Ints.concatenate([values, exact[:, :1].sum(axis=2)], axis=1)
     noisy = noise.add(party, figure, values, sensitivity)
     return Counts(noisy[0], noisy[1], noise.sigma(sensitivity))
+
+
+def count_classes(party: Party, rows: SharedRows, noise: Noise, figure: str) -> Counts:
+    """Like `count_labels`, but the noise hides whole rows, buckets included.
+
+    It goes on each class's count. A row is in one count of each feature, so any change to it moves two by 1.
+    """
+    sensitivity = math.sqrt(2 * len(rows.buckets))
+    largest = max(1, len(rows)) + 2 * rows.size * noise.largest(sensitivity)
+    exact = _count(party, rows, largest.bit_length() + 1).reshape(2, -1)
+    classes = Ints.concatenate([exact[:1], exact[1:] - exact[:1]])
+    noisy = noise.add(party, figure, classes, sensitivity)
+    return Counts(noisy[0], noisy[0] + noisy[1], math.sqrt(2) * noise.sigma(sensitivity))
 
 
 def count_labels_bytes(rows: int, features: int, size: int, noise: Noise) -> float:

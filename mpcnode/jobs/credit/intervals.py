@@ -16,8 +16,8 @@ class Variances(NamedTuple):
     noise: float
 
 
-def auc_variances(positives: Array, negatives: Array, sigma: float) -> Variances:
-    """Each band's positives and size carry noise of scale `sigma`, unless it counted as empty."""
+def auc_variances(positives: Array, negatives: Array, sigma: float, by_class: bool = False) -> Variances:
+    """Noise of scale `sigma` is on each filled band's positives and size or, if `by_class`, negatives."""
     all_positives, all_negatives = positives.sum(), negatives.sum()
     if min(all_positives, all_negatives) <= 0:
         return Variances(math.inf, 0)
@@ -27,7 +27,8 @@ def auc_variances(positives: Array, negatives: Array, sigma: float) -> Variances
     # How far one more row in a band would move the AUC.
     by_positive, by_negative = (below - auc) / all_positives, (above - auc) / all_negatives
     sampling = positives.clip(0) @ by_positive**2 + negatives.clip(0) @ by_negative**2
-    noise = (positives + negatives > 0) @ ((by_positive - by_negative) ** 2 + by_negative**2) * sigma**2
+    by_first_noise = by_positive if by_class else by_positive - by_negative
+    noise = (positives + negatives > 0) @ (by_first_noise**2 + by_negative**2) * sigma**2
     return Variances(float(sampling), float(noise))
 
 

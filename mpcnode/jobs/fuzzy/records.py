@@ -1,5 +1,7 @@
 """A user's table as records to link."""
 
+import functools
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -43,8 +45,11 @@ class Entities:
     @classmethod
     def of(cls, fields: list[pl.Series], keys: list[pl.Series], in_file_order: bool = False) -> "Entities":
         """Otherwise the order is a hash of the content, with the empty entities last."""
+        # Too few fields to match on can still tell apart two people who share a key.
+        compared = _by_place([*fields, *(key.fill_null("") for key in keys)])
+        signs = [key.is_not_null() for key in keys] + ([_has_enough(fields)] if fields else [])
+        content = _by_place(_blank_unless(functools.reduce(operator.or_, signs), compared.get_columns()))
         fields = _blank_unless(_has_enough(fields), fields)
-        content = _by_place([*fields, *(key.fill_null("") for key in keys)])
         is_empty, row = pl.all_horizontal(pl.exclude("row") == ""), pl.col("row")
         first = pl.when(is_empty).then(row).otherwise(row.first().over(content.columns))
         first_of_row, is_spare = content.with_row_index("row").select(

@@ -63,8 +63,9 @@ def test_noise_is_fresh_and_small(tmp_path, pair):
     assert runs[0].bytes_against_plan == pytest.approx(1, abs=0.3)
 
 
+@pytest.mark.parametrize("by_class", [False, True])
 @pytest.mark.parametrize(("rows", "sigma"), [(2000, 0), (2000, 2.3), (600, 2.3), (50_000, 2.3)])
-def test_intervals_cover_the_truth_95_times_in_100(rows, sigma):
+def test_intervals_cover_the_truth_95_times_in_100(rows, sigma, by_class):
     def auc_of(positives, negatives):
         return positives @ (negatives.cumsum() - negatives / 2) / positives.sum() / negatives.sum()
 
@@ -72,9 +73,10 @@ def test_intervals_cover_the_truth_95_times_in_100(rows, sigma):
     chances = np.exp(-((scores - np.array([[0.5], [-0.5]])) ** 2) / 2) * [[0.2], [0.8]]
     covered = []
     for counts in rng.multinomial(rows, (chances / chances.sum()).ravel(), 1500).reshape(-1, 2, 46):
-        positives, sizes = np.round([counts[0], counts.sum(axis=0)] + sigma * rng.standard_normal((2, 46)))
-        classes = np.array([positives, sizes - positives]) * (sizes >= max(1, round(2 * sigma)))
-        low, high = auc_interval(auc_of(*classes), sum(auc_variances(*classes, sigma)))
+        first, second = np.round(sigma * rng.standard_normal((2, 46)))
+        classes = counts + np.array([first, second if by_class else second - first])
+        classes *= classes.sum(axis=0) >= max(1, round(2 * sigma * (2**0.5 if by_class else 1)))
+        low, high = auc_interval(auc_of(*classes), sum(auc_variances(*classes, sigma, by_class)))
         covered.append(low <= auc_of(*chances) <= high)
     assert 0.925 < np.mean(covered) < 0.985
 

@@ -131,6 +131,15 @@ def contacts(side, *rows):
     return pl.DataFrame(labelled, ["rec_id", "email", "phone", "name", "town"], orient="row")
 
 
+def test_people_who_share_a_key_stay_apart_even_with_one_field_filled(link):
+    others = [(f"{name}@example.com", None, name, "Hull") for name in ("cy", "dee")]
+    a = contacts(
+        "a", ("home@example.com", None, "Eve", None), ("home@example.com", None, "Flo", None), *others
+    )
+    b = contacts("b", ("home@example.com", None, "Hal Ortiz", "Truro"), others[0])
+    assert pairs(link(a, b, fields="name,town", key="email")) == {("a2", "b1"): ("exact", 1)}
+
+
 def test_keys_are_tried_in_order_before_the_fields(link):
     a = contacts(
         "a",

@@ -41,7 +41,7 @@ def write(outcome: Outcome[EvaluateOptions], sample: RatedRows | None) -> dict[s
     }
     write_csv(pl.DataFrame(table).filter(pl.col("rows") > 0), outcome.out / "bands.csv")
 
-    variances = auc_variances(positives, negatives, noise["sigma"][FIGURE] if noise else 0)
+    variances = auc_variances(positives, negatives, noise["sigma"][FIGURE] if noise else 0, by_class=True)
     notices = [*sample.applied.keyed.table.notices, *_notices(*variances)]
     gains = {"the model": (from_the_top(rows), from_the_top(positives))}
     charts = [

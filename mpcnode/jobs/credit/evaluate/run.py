@@ -1,7 +1,7 @@
 """Add up the owners' parts of each common id's score in secret, and count both classes in score bands.
 
 The bands are fixed around a centre that the label's owner picks from its own table and keeps to itself.
-One id moves one band's size and its positives by 1 each, so the sensitivity is √2.
+Any change to one id takes it from one class and band to another, so the sensitivity is √2.
 Reveals: to the label's owner, the noisy counts, and AUC and KS.
 """
 
@@ -26,7 +26,7 @@ from mpcnode.jobs.credit.secret import fraction_of
 from mpcnode.jobs.run_noise import noise_of
 from mpcnode.jobs.spec import Prepared, Run, Source
 from mpcnode.shared.common_rows import common_rows
-from mpcnode.shared.label_counts import Counts, SharedRows, count_labels, count_labels_bytes
+from mpcnode.shared.label_counts import Counts, SharedRows, count_classes, count_labels_bytes
 from mpcnode.shared.labelled import release_bits
 from mpcnode.shared.session import Session
 from mpcnode.tables.labels import read_classes
@@ -90,7 +90,7 @@ def rate_model(run: Run[EvaluateOptions], sample: RatedRows | None) -> None:
     rows = SharedRows(
         table.members.shares[:, 0], label, numbers.to_values().astype(np.uint16)[None], bands.size
     )
-    counts = count_labels(party, rows, noise, FIGURE, part=1 / 2)
+    counts = count_classes(party, rows, noise, FIGURE)
     release_bits(session, QUALITY, auc_and_ks(party, counts))
     _release_bands(session, counts, bands)
 

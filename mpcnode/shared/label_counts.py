@@ -58,7 +58,7 @@ class Counts:
 
     positives: Ints  # the members with label 1
     sizes: Ints  # all members
-    sigma: float  # of the noise in a size; 0 if they are exact
+    sigma: float  # of each draw of noise; 0 if they are exact
 
     def __getitem__(self, buckets: slice | Array) -> "Counts":
         return Counts(self.positives[buckets], self.sizes[buckets], self.sigma)
@@ -102,7 +102,7 @@ def count_classes(party: Party, rows: SharedRows, noise: Noise, figure: str) -> 
     exact = _count(party, rows, largest.bit_length() + 1).reshape(2, -1)
     classes = Ints.concatenate([exact[:1], exact[1:] - exact[:1]])
     noisy = noise.add(party, figure, classes, sensitivity)
-    return Counts(noisy[0], noisy[0] + noisy[1], math.sqrt(2) * noise.sigma(sensitivity))
+    return Counts(noisy[0], noisy[0] + noisy[1], noise.sigma(sensitivity))
 
 
 def count_labels_bytes(rows: int, features: int, size: int, noise: Noise) -> float:

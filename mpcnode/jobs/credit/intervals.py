@@ -17,7 +17,7 @@ class Variances(NamedTuple):
 
 
 def auc_variances(positives: Array, negatives: Array, sigma: float, by_class: bool = False) -> Variances:
-    """Noise of scale `sigma` is on each filled band's positives and size or, if `by_class`, negatives."""
+    """Noise of scale `sigma` is on each band's positives and size or, if `by_class`, negatives."""
     all_positives, all_negatives = positives.sum(), negatives.sum()
     if min(all_positives, all_negatives) <= 0:
         return Variances(math.inf, 0)
@@ -27,8 +27,10 @@ def auc_variances(positives: Array, negatives: Array, sigma: float, by_class: bo
     # How far one more row in a band would move the AUC.
     by_positive, by_negative = (below - auc) / all_positives, (above - auc) / all_negatives
     sampling = positives.clip(0) @ by_positive**2 + negatives.clip(0) @ by_negative**2
-    by_first_noise = by_positive if by_class else by_positive - by_negative
-    noise = (positives + negatives > 0) @ (by_first_noise**2 + by_negative**2) * sigma**2
+    if by_class:  # a band that counted as empty may hide about as many rows as the noise would add
+        noise = (by_positive**2 + by_negative**2).sum() * sigma**2
+    else:
+        noise = (positives + negatives > 0) @ ((by_positive - by_negative) ** 2 + by_negative**2) * sigma**2
     return Variances(float(sampling), float(noise))
 
 

@@ -75,7 +75,7 @@ def test_intervals_cover_the_truth_95_times_in_100(rows, sigma, by_class):
     for counts in rng.multinomial(rows, (chances / chances.sum()).ravel(), 1500).reshape(-1, 2, 46):
         first, second = np.round(sigma * rng.standard_normal((2, 46)))
         classes = counts + np.array([first, second if by_class else second - first])
-        classes *= classes.sum(axis=0) >= max(1, round(2 * sigma * (2**0.5 if by_class else 1)))
+        classes *= classes.sum(axis=0) >= max(1, round(2 * sigma))
         low, high = auc_interval(auc_of(*classes), sum(auc_variances(*classes, sigma, by_class)))
         covered.append(low <= auc_of(*chances) <= high)
     assert 0.925 < np.mean(covered) < 0.985

@@ -130,7 +130,7 @@ def faults(folder: Path, jobs: int) -> dict[str, Any]:
             node.rlimit(psutil.RLIMIT_FSIZE, unlimited)
             link.cut_after, peer_link.cut_after = [], []
             if not any(job.state == "done" for job in bank.jobs(name)):
-                _require(fault in ("kill", "client link", "node disk"), f"{name} failed under {fault}.")
+                _require(fault in ("kill", "node disk"), f"{name} failed under {fault}.")
                 partner.cancel(name)
                 with suppress(MpcError):
                     partner.fetch(name)

@@ -41,6 +41,8 @@ class NodeConnection:
         self._stub = ControlStub(self._channel)
         self.job = messages.JobRecord()  # of the last run or fetch
         self.has_results = False  # they have begun to arrive
+        self._can_reread = False  # the input is no pipe
+        self._may_resubmit = False  # the job cannot have started, and its input can be read again
         self._heard: set[tuple[str, str]] = set()
         self._call: Any = None  # gRPC cancels a call that nothing refers to
 
@@ -110,36 +112,43 @@ class NodeConnection:
                     )
             raise
 
-    def _through_cuts(self, attempt: Callable[[], Report], folder: ResultFolder, watcher: Watcher) -> Report:
+    def _through_cuts(self, begin: Callable[[], Report], folder: ResultFolder, watcher: Watcher) -> Report:
         """If the link breaks, or this machine has slept, take up the same job again."""
+        attempt = begin
         for _ in range(_MOST_CUTS):
             try:
                 return attempt()
             except NoAnswerError as error:
-                if not self.job.id:
-                    raise
-                if not self._redial():
+                if not self.job.id:  # perhaps the node is not running, which is said at once
+                    if not (self._may_resubmit and self._redial(0)):
+                        raise
+                elif not self._redial(_REDIAL_SECONDS):
                     cause = str(error)
                     break
             folder.start_again()
-            attempt = partial(self.fetch, self.job.id, folder.append, watcher)
+            attempt = (
+                begin if self._may_resubmit else partial(self.fetch, self.job.id, folder.append, watcher)
+            )
         else:
             cause = "The link to the node keeps breaking."
+        if self._may_resubmit:
+            raise MpcError(f"{cause} The input had not arrived, so run the job again.")
         raise MpcError(
             f"{cause} If the node runs, the job goes on and its result is kept. {self.how_to_fetch()}"
         )
 
-    def _redial(self) -> bool:
-        deadline = time.monotonic() + _REDIAL_SECONDS
-        while time.monotonic() < deadline:
+    def _redial(self, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        while True:
             tls.drop(self._channel)
             with suppress(MpcError, grpc.RpcError):
                 self._channel = dial_control(self._home)
                 self._stub = ControlStub(self._channel)
-                self._stub.ListJobs(messages.JobQuery(key=self.job.id), timeout=_REDIAL_SECONDS)
+                self._stub.ListJobs(messages.JobQuery(limit=1), timeout=_BRIEF_CALL_SECONDS)
                 return True
+            if time.monotonic() >= deadline:
+                return False
             time.sleep(_REDIAL_PAUSE_SECONDS)
-        return False
 
     def _submit(
         self,
@@ -168,8 +177,15 @@ class NodeConnection:
             read_errors: list[OSError] = []
             is_accepted: queue.SimpleQueue[bool] = queue.SimpleQueue()
             stack.callback(is_accepted.put, False)
+            self._may_resubmit = self._can_reread = all(path.is_file() for path in request.paths())
+
+            def may_complete() -> bool:
+                if is_completing := is_accepted.get():
+                    self._may_resubmit = False
+                return is_completing
+
             try:
-                self._call = self._stub.Run(_upload(submission, files, read_errors, is_accepted.get))
+                self._call = self._stub.Run(_upload(submission, files, read_errors, may_complete))
                 return self._receive(self._call, write, watcher, partial(is_accepted.put, True))
             except MpcError:
                 if read_errors:
@@ -219,6 +235,9 @@ class NodeConnection:
                         write(event.chunk.file, event.chunk.data)
                     case "chunk":
                         raise MpcError("The node sent a result whose name is a path.")
+                    case "failure" if event.failure.is_cut_upload and self._can_reread:
+                        self._may_resubmit = True
+                        raise NoAnswerError(event.failure.message)
                     case "failure":
                         raise _ERRORS.get(event.failure.exit_code, MpcError)(event.failure.message)
                     case "report_json":

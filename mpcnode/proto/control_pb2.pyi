@@ -79,12 +79,14 @@ class Stage(_message.Message):
     def __init__(self, name: _Optional[str] = ..., done: _Optional[float] = ...) -> None: ...
 
 class Failure(_message.Message):
-    __slots__ = ("exit_code", "message")
+    __slots__ = ("exit_code", "message", "is_cut_upload")
     EXIT_CODE_FIELD_NUMBER: _ClassVar[int]
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    IS_CUT_UPLOAD_FIELD_NUMBER: _ClassVar[int]
     exit_code: int
     message: str
-    def __init__(self, exit_code: _Optional[int] = ..., message: _Optional[str] = ...) -> None: ...
+    is_cut_upload: bool
+    def __init__(self, exit_code: _Optional[int] = ..., message: _Optional[str] = ..., is_cut_upload: _Optional[bool] = ...) -> None: ...
 
 class JobQuery(_message.Message):
     __slots__ = ("key", "limit", "wait_seconds")

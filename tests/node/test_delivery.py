@@ -127,7 +127,7 @@ def test_an_older_result_comes_with_its_date_run_and_notices(pair):
     )
 
 
-def test_a_download_that_is_cut_starts_again(pair, tmp_path, monkeypatch):
+def test_an_upload_or_a_download_that_is_cut_starts_again(pair, tmp_path, monkeypatch):
     monkeypatch.setitem(JOBS, "swap", "tests.support.swap_job")
     bank, shop = pair
     (tmp_path / "in.csv").write_text(text := "x" * (20 << 20))
@@ -135,9 +135,11 @@ def test_a_download_that_is_cut_starts_again(pair, tmp_path, monkeypatch):
     with Relay(bank.home.config.control) as relay:
         bank.home.add_analyst("far", tmp_path / "far", relay.address)
         monkeypatch.setattr(ResultFolder, "append", lambda *a: (append(*a), next(calls) == 1 and relay.cut()))
+        relay.cut_after = [10**6]
         shop.submit("far")
         result = Client(tmp_path / "far").run("swap", tmp_path / "in.csv", name="far", features="all")
     assert result.path("own.txt").read_text() == text and next(calls) > 23
+    until(lambda: not relay.cut_after and all(job.ended_at for job in bank.jobs("far")))
     assert not (bank.home.results_path / result.report["run_id"]).exists()
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from mpcnode.errors import InputError, MpcError
 from mpcnode.node.execution.warming import COMPILING
 from mpcnode.node.records.audit import audit, now
+from mpcnode.node.records.failures import CutUploadError
 from mpcnode.node.records.metrics import Metrics
 from mpcnode.node.records.store import Store
 from mpcnode.node.tasks.states import State
@@ -112,4 +113,8 @@ class Journal:
 
 def failure_event(error: MpcError) -> RunEvent:
     message = str(error).encode(errors="replace").decode()  # protobuf refuses lone surrogates
-    return RunEvent(failure=Failure(exit_code=error.exit_code, message=message))
+    return RunEvent(
+        failure=Failure(
+            exit_code=error.exit_code, message=message, is_cut_upload=isinstance(error, CutUploadError)
+        )
+    )

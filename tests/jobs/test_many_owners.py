@@ -134,7 +134,8 @@ def test_traffic_is_the_same_whatever_the_pairs_share(tmp_path, job, options):
     close = {"a": table(0, 100, 200), "b": table(0, 100, 300), "c": table(0, 200, 300)}
     first, second = (run_all(job, tables, tmp_path, id="id", **options) for tables in (apart, close))
     assert [side.traffic for side in first.values()] == [side.traffic for side in second.values()]
-    assert list(map(len, first["c"].received.values())) == list(map(len, second["c"].received.values()))
+    sizes = [{node: len(half) for node, half in run["c"].received.items()} for run in (first, second)]
+    assert sizes[0] == sizes[1]
 
 
 def category_tables(owners):

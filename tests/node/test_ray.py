@@ -170,7 +170,7 @@ class TestTwoInstances:
         def setup(name, peer, **settings):
             return NodeSetup(name, peer, executor=executors["ab".index(name)], **settings)
 
-        monkeypatch.setattr("tests.support.jobs.Seat", setup)
+        monkeypatch.setattr("tests.support.jobs.NodeSetup", setup)
         monkeypatch.delattr(lanes._Lane, "__call__")  # so a lane can run only in another process
         on_ray = run_both(job, *tables, tmp_path, **options)
 

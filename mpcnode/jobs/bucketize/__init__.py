@@ -92,11 +92,11 @@ class Carried(BaseModel):
 
     label: ColumnName | None = None
     split: ColumnName | None = None
-    special: int = Field(0, ge=0, le=MAX_SPECIAL)  # the most special values that one column has
+    special: int = Field(0, ge=0, le=MAX_SPECIAL)  # the largest number of them in one column
 
 
 def disclosures(options: BucketizeOptions, shape: Shape, name: str, peer: str) -> list[Disclosure]:
-    special = "the most special values that any one column has"
+    special = "the largest number of --special values in one column"
     shown = [Disclosure("special", special, is_public=True)]
     if options.min_matches:
         shown.append(Disclosure(ENOUGH, f"whether at least {options.min_matches:,} ids match"))

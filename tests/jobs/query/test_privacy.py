@@ -324,3 +324,11 @@ def test_chance_picks_the_rows_of_an_id_that_count(tmp_path):
     runs = [prepare(tmp_path, sql, table=table, max_rows_per_id=1).table for _ in range(2)]
     first, second = (next(iter(run.columns.values())).parts()["value 1"][0] for run in runs)
     assert first.tolist() != second.tolist() and sorted(first.tolist()) == sorted(second.tolist())
+
+
+def test_one_row_that_is_stacked_many_times_makes_no_group(tmp_path):
+    a, b = customers(30)
+    rows = " UNION ALL ".join(['SELECT "group" FROM a'] * 16 + ["SELECT 'b' FROM b"])
+    view = ask(tmp_path, a, b, f'SELECT "group", COUNT(*) FROM ({rows}) GROUP BY 1', epsilon=10)[2].view
+    (privacy,) = calibrate(lay_out(view.options, view.roster, view.owners)[1])
+    assert 1 - statistics.NormalDist(16, privacy.blurs[0].deviation).cdf(privacy.least_ids - 1) <= 0.5e-6

@@ -17,7 +17,8 @@ from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits, Ints
 from mpcnode.crypto.permutation import invert
 from mpcnode.crypto.waksman import SwitchLayer, layers
-from mpcnode.protocols.permute import Route
+from mpcnode.protocols.permute import Route, permute
+from mpcnode.protocols.translation import plan_permutation
 
 OT_BITS = 2.0  # on the wire: the correlated OT, and the chooser's correction
 
@@ -57,7 +58,9 @@ class Order:
         return Order(tuple(legs))
 
     def apply(self, party: Party, rows: Rows, width: int) -> Rows:
-        return RoundTrip(party, self, 0).forward(rows, width)
+        for holder, order in self.legs:
+            rows = permute(party, holder, order, rows, width)
+        return rows
 
     def apply_to_bits(self, party: Party, rows: Bits) -> Bits:
         return Bits.from_rows(party, self.apply(party, rows.to_rows(), rows.width), rows.width)
@@ -88,6 +91,9 @@ class RoundTrip:
         return rows
 
 
-def permutation_bytes(rows: int, width: float) -> float:
+def permutation_bytes(rows: int, width: float, shared: int | None = None) -> float:
     """About the traffic of one leg."""
-    return sum(layer.switches for layer in layers(rows)) * (OT_BITS + width) / 8
+    plan = plan_permutation(rows, rows if shared is None else shared, width)
+    return (
+        plan.bytes if plan.network else sum(layer.switches for layer in layers(rows)) * (OT_BITS + width) / 8
+    )

@@ -26,11 +26,21 @@ from mpcnode.crypto.packing import clear_above, row_bytes
 from mpcnode.crypto.permutation import random_permutation
 from mpcnode.crypto.waksman import SwitchLayer, layers, switch_settings
 from mpcnode.ot.products import BATCH_BYTES, choose_pads, held, offer_pads, receive_packed, send_packed
+from mpcnode.protocols.translation import plan_permutation, translate
 
 
-def permute(party: Party, owner: int, order: Array | None, rows: Rows, width: int) -> Rows:
-    """XOR shares of `rows[order]`. See `Route` for several tables at once."""
-    return Route(party, owner, order).forward(rows, width)
+def permute(
+    party: Party, owner: int, order: Array | None, rows: Rows, width: int, shared: int | None = None
+) -> Rows:
+    """XOR shares of `rows[order]`, by switches or, where that is cheaper, by `translation`.
+
+    With `shared`, the helper's shares past so many rows are 0. See `Route` for several tables at once.
+    """
+    count = rows.shape[-2]
+    network = plan_permutation(count, count if shared is None else shared, width).network
+    if network is None or rows.ndim > 2:
+        return Route(party, owner, order).forward(rows, width)
+    return clear_above(translate(party, owner, order, rows, network), width)
 
 
 def shuffle(party: Party, rows: Rows, width: int) -> Rows:

@@ -18,11 +18,12 @@ from mpcnode.compute.convert import mask_rows, to_bits, to_ints
 from mpcnode.compute.engine import weigh_circuit
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits, Ints
+from mpcnode.crypto.aes import Prg
 from mpcnode.crypto.packing import row_bytes
 from mpcnode.errors import MpcError, RefusedError
 from mpcnode.protocols.orders import OT_BITS
 from mpcnode.protocols.select import below_rank, below_rank_bytes, key_to_float
-from mpcnode.protocols.sort import sort_bytes, sort_descending
+from mpcnode.protocols.sort import NONE_HELD, HeldRows, sort_bytes, sort_descending
 from mpcnode.shared.kept import Kept
 from mpcnode.shared.schema import ColumnType
 from mpcnode.shared.session import Session
@@ -35,6 +36,8 @@ _LARGEST_SUM_BITS = 64
 class Column:
     type: ColumnType
     shares: Rows  # XOR shares, one row a cell; a dry run has none
+    held: HeldRows = NONE_HELD
+    zeros: int = 0  # so many of the first cells are known to be 0
 
     @staticmethod
     def of(bits: Bits, divisor: int = 1) -> Column:
@@ -74,6 +77,7 @@ class SharedTable:
     rows: int  # padding included
     columns: Mapping[str, Column]
     members: Column | None = None  # None if every row is one
+    falling: str | None = None  # the column by which the rows are sorted
 
     @staticmethod
     def of_number(session: Session, name: str, number: Ints | None, width: int) -> SharedTable:
@@ -90,7 +94,8 @@ class SharedTable:
         return replace(self, columns={name: self.columns[name] for name in names})
 
     def with_columns(self, columns: Mapping[str, Column]) -> SharedTable:
-        return replace(self, columns={**self.columns, **columns})
+        falling = None if self.falling in columns else self.falling
+        return replace(self, columns={**self.columns, **columns}, falling=falling)
 
     def compute(self, circuit: Callable[..., Bits], names: Sequence[str], *constants: Any) -> Column:
         """Each row's `circuit(*cells, *constants)`."""
@@ -108,43 +113,51 @@ class SharedTable:
     def is_below_rank(self, name: str, rank: int) -> Column:
         """Whether a cell is less than the one of this rank, the lowest being rank 0. Padding takes part."""
         column, party = self.columns[name], self.session.party
+        if self.falling == name and rank < self.rows:
+            return self._is_below_row(column, self.rows - 1 - rank)
         if not self.session.begin("Finding the cut", below_rank_bytes(self.rows, column.width)):
             return Column.blank(1)
         return Column.of_flags(below_rank(party, column.bits(party), rank))
 
-    def cell(self, name: str, row: int) -> Column:
-        """A column that repeats one cell."""
-        column = self.columns[name]
-        return Column(column.type, column.shares[row : row + 1].repeat(self.rows, axis=0))
-
     def without(self, is_dropped: Column) -> SharedTable:
         """Turn the rows whose flag is set into padding."""
         party, size = self.session.party, sum(column.shares.shape[1] for column in self.columns.values()) + 1
-        if not self.session.begin("Blanking the dropped rows", self.rows * (OT_BITS / 4 + 2 * size)):
-            return replace(self, members=Column.blank(1))
+        first = is_dropped.zeros
+        if not self.session.begin(
+            "Blanking the dropped rows", (self.rows - first) * (OT_BITS / 4 + 2 * size)
+        ):
+            return replace(self, members=Column.blank(1), falling=None)
         is_kept = is_dropped.shares[:, 0] ^ np.uint8(party.index)
+
+        def blank(rows: Rows) -> Rows:
+            rows[:first] ^= Prg(party.public_key()).array((first, size), np.uint8)  # as fresh as the others
+            rows[first:] = mask_rows(party, is_kept[first:], rows[first:], 8 * size)
+            return rows
+
         # The member bit is masked too: a flag that took no AND gate has shares that are far from uniform.
-        members = self.members or Column.of_flags(is_kept)
-        return self._moved(members, lambda rows: mask_rows(party, is_kept, rows, 8 * size))
+        return self._moved(self.members or Column.of_flags(is_kept), blank)
 
     def sorted_by(self, name: str) -> SharedTable:
         """From the highest down, with equal cells in a random order."""
         party, key = self.session.party, self.columns[name]
         rest = self.select(*(other for other in self.columns if other != name))
-        size = sum(column.shares.shape[1] for column in rest.columns.values())
-        if not self.session.begin(
-            "Sorting in secret", sort_bytes(self.rows, key.width, size), noise=SORT_ORDER
-        ):
-            return self
+        moving = [*rest.columns.values(), *([self.members] if self.members else [])]
+        size, runs = sum(column.shares.shape[1] for column in moving), {column.held for column in moving}
+        held = runs.pop() if len(runs) == 1 else NONE_HELD
+        traffic = sort_bytes(party.settings, self.rows, key.width, size, held)
+        if not self.session.begin("Sorting in secret", traffic, noise=SORT_ORDER):
+            return replace(
+                self, columns={n: Column.blank(c.type) for n, c in self.columns.items()}, falling=name
+            )
         keys = key.bits(party)
 
         def sort(rows: Rows) -> Rows:
             nonlocal keys
-            keys, rows = sort_descending(party, keys, rows, SORT_ORDER)
+            keys, rows = sort_descending(party, keys, rows, SORT_ORDER, held)
             return rows
 
-        rest = rest._moved(self.members, sort)
-        return rest.with_columns({name: Column(key.type, keys.to_rows())}).select(*self.columns)
+        rest = rest._moved(self.members, sort).with_columns({name: Column(key.type, keys.to_rows())})
+        return replace(rest.select(*self.columns), falling=name)
 
     def sum(self, name: str) -> SharedTable:
         """One row, with the total of a column of integers."""
@@ -182,6 +195,14 @@ class SharedTable:
         }
         self.session.kept = Kept(members, columns)
 
+    def _is_below_row(self, falling: Column, row: int) -> Column:
+        """Only the rows after it can be."""
+        later = falling.shares[row + 1 :]
+        cut = falling.shares[row : row + 1].repeat(len(later), axis=0)
+        pairs = {"cell": Column(falling.type, later), "cut": Column(falling.type, cut)}
+        flags = SharedTable(self.session, self.rows - row - 1, pairs).compute(less_than, list(pairs))
+        return Column(flags.type, np.pad(flags.shares, ((row + 1, 0), (0, 0))), zeros=row + 1)
+
     def _moved(self, members: Column | None, move: Callable[[Rows], Rows]) -> SharedTable:
         """Apply `move` to whole rows. Their cells keep whole bytes, since packing wide rows takes long."""
         columns = [*self.columns.values(), *([members] if members else [])]
@@ -189,4 +210,4 @@ class SharedTable:
         bounds = pairwise(np.cumsum([0, *(column.shares.shape[1] for column in columns)]))
         moved = [Column(column.type, rows[:, a:b]) for column, (a, b) in zip(columns, bounds, strict=True)]
         members = Column.of_flags(moved.pop().shares & np.uint8(1)) if members else None
-        return replace(self, columns=dict(zip(self.columns, moved, strict=True)), members=members)
+        return SharedTable(self.session, self.rows, dict(zip(self.columns, moved, strict=True)), members)

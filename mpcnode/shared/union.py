@@ -15,6 +15,7 @@ from mpcnode.compute.convert import is_negative, to_bits
 from mpcnode.compute.shares import Bits, Ints
 from mpcnode.errors import ProtocolError
 from mpcnode.protocols.select import QUARTILE_COMPARISONS, CountBelow, Quartiles, open_quartiles
+from mpcnode.protocols.sort import NONE_HELD, HeldRows
 from mpcnode.shared.frequencies import Counter, own_frequencies
 from mpcnode.shared.intervals import KEY_BYTES, ContributedNumbers, IntervalEdges, NumberColumn
 from mpcnode.shared.owner import Owner
@@ -49,11 +50,13 @@ class Union:
     def table(self, sources: Mapping[str, str]) -> SharedTable:
         """The owners' own cells, by new name and old. An owner that lacks a column has zeros there."""
         session, columns = self.session, {}
+        runs = (HeldRows(owner.node, *ends) for owner, ends in self._runs if owner.node is not None)
+        held = max(runs, key=lambda run: (run.rows, run.stop), default=NONE_HELD)
         for name, source in sources.items():
             types = {owner.types[source] for owner in session.owners if source in owner.types}
             if len(types) != 1:
                 raise ProtocolError("The tables' columns are of different kinds, so the job was stopped.")
-            columns[name] = blank = Column.blank(types.pop())
+            columns[name] = blank = replace(Column.blank(types.pop()), held=held)
             if not session.is_dry:
                 cells = [
                     owner.input(session.party, source).rows("cells", owner.rows, blank.width)
@@ -61,7 +64,7 @@ class Union:
                     else np.zeros((owner.rows, blank.shares.shape[1]), np.uint8)
                     for owner in session.owners
                 ]
-                columns[name] = Column(blank.type, np.concatenate(cells))
+                columns[name] = Column(blank.type, np.concatenate(cells), held)
         return SharedTable(session, self.rows, columns)
 
     def frequencies(self, is_joint: bool) -> Column:
@@ -119,11 +122,14 @@ class Union:
 
     def release_by_row(self, key: str, column: Column) -> None:
         """Show each owner the cells of its own rows."""
-        owners = self.session.owners
-        for owner, (start, end) in zip(
-            owners, pairwise(accumulate((o.rows for o in owners), initial=0)), strict=True
-        ):
+        for owner, (start, end) in self._runs:
             self.session.release(key, column.shares[start:end], column.width, owner.name)
+
+    @property
+    def _runs(self) -> list[tuple[Owner, tuple[int, int]]]:
+        """Where each owner's rows start and end."""
+        owners = self.session.owners
+        return list(zip(owners, pairwise(accumulate((o.rows for o in owners), initial=0)), strict=True))
 
     @property
     def _longest(self) -> int:

@@ -23,6 +23,9 @@ PADDED = {
     "multiply.add_cots",
     "multiply.mask",
     "permute._carry",
+    "translation._send_stage",
+    "translation._receive_stage",
+    "comparisons.less_than",
     "segments.copy_segments",
 }
 
@@ -56,6 +59,8 @@ SEEDERS = {
     "vole.__init__": "LPN matrices and hash keys",
     "yao.run": "hash keys",
     "buckets.__init__": "hash keys",
+    "translation.translate": "hash keys",
+    "table.blank": "masks that both nodes add to their shares, against third parties alone",
     "extension._stretch": "a base OT's key, of which the peer has one of two",
 }
 

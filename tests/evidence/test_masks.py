@@ -13,16 +13,19 @@ from mpcnode.compute.circuits import evaluate
 from mpcnode.compute.party import OWNERS, Party, Settings
 from mpcnode.compute.shares import Bits, Ints
 from mpcnode.crypto.aes import Prg
+from mpcnode.crypto.clos import Clos
 from mpcnode.crypto.crhash import PadHash
 from mpcnode.net.channel import Channel
 from mpcnode.net.memory import run_pair
 from mpcnode.ot import products
 from mpcnode.ot.transfers import Transfers
 from mpcnode.protocols.buckets import Tally
+from mpcnode.protocols.comparisons import ComparableKeys
 from mpcnode.protocols.equality import start_equality
 from mpcnode.protocols.multiply import Factor
 from mpcnode.protocols.permute import Route
 from mpcnode.protocols.segments import copy_segments
+from mpcnode.protocols.translation import translate
 from tests.evidence.senders import PADDED
 from tests.evidence.watch import speaker
 
@@ -142,6 +145,16 @@ def permuted_sums(party):
     Route(party, 0, own(party, 0, ORDERS)).forward_sums(ORDERS, 2)
 
 
+def translated(party):
+    translate(party, 0, own(party, 0, np.array([1, 2, 0])), ROWS[:3], Clos(3, 3, ()))
+
+
+def compared_twice(party):
+    keys = ComparableKeys(party, Bits.from_values(party, VALUES, 2))
+    for _ in range(2):
+        keys.less_than(np.arange(8), np.arange(8)[::-1])
+
+
 def segments(party):
     copy_segments(party, 0, own(party, 0, FLAGS), ROWS, 2)
 
@@ -166,6 +179,8 @@ PROTOCOLS = [
     equality,
     there_and_back,
     permuted_sums,
+    translated,
+    compared_twice,
     segments,
     kept_cots,
     sums_by_bucket,

@@ -3,6 +3,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from mpcnode.compute.party import Settings
 from mpcnode.compute.shares import Bits
 from mpcnode.protocols import sort
 from tests.support.parties import run_parties
@@ -31,6 +32,26 @@ def test_rows_follow_their_keys_from_the_highest_down(settings):
         assert Counter(zip(found_keys, map(bytes, found_rows), strict=True)) == Counter(
             zip(keys.tolist(), map(bytes, rows), strict=True)
         )
+
+
+@pytest.mark.parametrize("held", [sort.HeldRows(0, 0, 6000), sort.HeldRows(1, 3000, 8000), sort.NONE_HELD])
+def test_a_large_table_of_wide_rows_of_which_one_party_may_hold_some(held):
+    rng = np.random.default_rng(4)
+    rows = rng.integers(0, 256, (9000, 100), np.uint8)
+    keys, shares = xor_shares(rng, rows[:, 0].astype(np.uint64)), xor_shares(rng, rows)
+    shares[held.holder][held.start : held.stop] = rows[held.start : held.stop]
+    shares[1 - held.holder][held.start : held.stop] = 0
+
+    def side(party):
+        own = Bits.from_values(party, keys[party.index], 8)
+        found = sort.sort_descending(party, own, shares[party.index], "s", held)
+        return found[0].to_values(), found[1], party.channel.traffic.sent
+
+    a, b = run_parties(side)
+    found = a[1] ^ b[1]
+    assert (a[0] ^ b[0]).tolist() == found[:, 0].tolist() == sorted(rows[:, 0], reverse=True)
+    assert Counter(map(bytes, found)) == Counter(map(bytes, rows))
+    assert 0.7 < (a[2] + b[2]) / (3e6 + sort.sort_bytes(Settings(), 9000, 8, 100, held)) < 1.3
 
 
 @pytest.mark.parametrize("keys", [[5, 5, 5], [1, 2, 3]])

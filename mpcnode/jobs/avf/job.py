@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from mpcnode.arrays import Array
-from mpcnode.compute.circuits import less_than
 from mpcnode.errors import ProtocolError, RefusedError
 from mpcnode.jobs.avf import BIN_EDGES, KEPT_ROWS, Roles
 from mpcnode.jobs.avf.options import SPREADS, AvfOptions
@@ -53,8 +52,7 @@ def clean(run: Run[AvfOptions], _: Scored | None) -> None:
         table.without(table.is_below(SCORE, least)).keep()
     else:
         table = table.sorted_by(SCORE)
-        with_cut = table.select(SCORE).with_columns({"cut": table.cell(SCORE, table.rows - 1 - drop)})
-        table.without(with_cut.compute(less_than, [SCORE, "cut"])).keep()
+        table.without(table.is_below_rank(SCORE, drop)).keep()
 
 
 def write(outcome: Outcome[AvfOptions], own: Scored | None) -> dict[str, Any]:

@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from benchmarks.relay import slow_link
 from mpcnode import Client
 from mpcnode.jobs import registry
@@ -32,7 +34,7 @@ class Measured:
     reports: list[dict[str, Any]]
     out: Path
     wall: float  # as the analyst waits: start-up of the client, upload and download included
-    peak_mb: int  # of the larger node
+    peak_mb: int  # of the larger node, with its workers
 
     @property
     def seconds(self) -> float:
@@ -77,7 +79,7 @@ class Nodes:
             flags = [flag(key) if value is True else f"{flag(key)}={value}" for key, value in given.items()]
             subprocess.run([MPC, "run", job, *flags], check=True, capture_output=True)
 
-        for process in self.process_ids:
+        for process in (member for node in self.process_ids for member in _with_workers(node)):
             Path(f"/proc/{process}/clear_refs").write_text("5")  # resets the peak
         start = time.perf_counter()
         with ThreadPoolExecutor(len(names)) as pool:
@@ -129,9 +131,14 @@ def _node(home: Home) -> Iterator[int]:
             process.kill()
 
 
-def _peak_mb(process: int) -> int:
-    status = Path(f"/proc/{process}/status").read_text()
-    return round(int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6)
+def _with_workers(node: int) -> list[int]:
+    return [node, *(child.pid for child in psutil.Process(node).children(recursive=True))]
+
+
+def _peak_mb(node: int) -> int:
+    """The sum of the processes' peaks, so a library that several have loaded counts for each."""
+    statuses = (Path(f"/proc/{process}/status").read_text() for process in _with_workers(node))
+    return round(sum(int(status.partition("VmHWM:")[2].split()[0]) for status in statuses) * 1024 / 1e6)
 
 
 if __name__ == "__main__":

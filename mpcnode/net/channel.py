@@ -13,13 +13,20 @@ from numpy.typing import DTypeLike
 
 from mpcnode.arrays import Array
 from mpcnode.crypto.aes import as_bytes
-from mpcnode.errors import ProtocolError
+from mpcnode.errors import PeerLostError, ProtocolError
 
 FRAME_BYTES = 1 << 20
 HEADER_BYTES = 4
 WINDOW_BYTES = 16 * FRAME_BYTES
 _EXCHANGE_LEAD = 8  # frames sent ahead of those read, which stays inside the window
 _MAX_JSON_BYTES = 1 << 24
+
+
+class LinkBrokenError(PeerLostError):
+    """A lane ended early. The node may know a better reason."""
+
+    def __init__(self) -> None:
+        super().__init__("The connection to the peer broke. Run the job again.")
 
 
 class Transport(Protocol):

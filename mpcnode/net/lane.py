@@ -11,20 +11,12 @@ from dataclasses import dataclass, field
 
 import grpc
 
-from mpcnode.errors import PeerLostError
-from mpcnode.net.channel import FRAME_BYTES, WINDOW_BYTES
+from mpcnode.net.channel import FRAME_BYTES, WINDOW_BYTES, LinkBrokenError
 
 _FRAME_OVERHEAD = 64  # so that a flood of tiny frames fills the buffer too
 _RECEIPT_BYTES = 2 * FRAME_BYTES
 BUFFER_BYTES = WINDOW_BYTES + 2 * _RECEIPT_BYTES
 _NUMBER_BYTES = 8
-
-
-class LinkBrokenError(PeerLostError):
-    """A lane ended early. The node may know a better reason."""
-
-    def __init__(self) -> None:
-        super().__init__("The connection to the peer broke. Run the job again.")
 
 
 @dataclass(frozen=True)

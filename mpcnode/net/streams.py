@@ -15,10 +15,8 @@ from functools import partial
 import grpc
 
 from mpcnode.limits import MAX_LANES
-from mpcnode.net.channel import Transport
-from mpcnode.net.lane import Lane, LinkBrokenError, Position, Stream
-
-__all__ = ["SERVICE", "GrpcLink", "LinkBrokenError", "serve_lanes"]
+from mpcnode.net.channel import LinkBrokenError, Transport
+from mpcnode.net.lane import Lane, Position, Stream
 
 SERVICE = "mpcnode.peer.v1.Peer"
 _REFUSALS = (grpc.StatusCode.NOT_FOUND, grpc.StatusCode.RESOURCE_EXHAUSTED)

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from mpcnode.errors import MpcError
+from mpcnode.node.process import serve, serve_trial
 from mpcnode.tables.spill import forbid_spilling
 
 
@@ -15,8 +16,6 @@ def main() -> None:
     parser.add_argument("--warm", action="store_true", help="in a trial, warm the job's kernels first")
     arguments = parser.parse_args()
     forbid_spilling()
-    from mpcnode.node.process import serve, serve_trial  # only now, since it imports polars
-
     try:
         if arguments.trial:
             serve_trial(arguments.home, arguments.trial, arguments.warm)

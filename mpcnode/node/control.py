@@ -24,7 +24,7 @@ from mpcnode.node.home.folder import OWNER
 from mpcnode.node.home.identity import certificate_of
 from mpcnode.node.home.pins import Pins
 from mpcnode.node.policy.consent import check_allowed, check_explicit, check_parties, check_roster
-from mpcnode.node.policy.offers import INPUT, ApprovedJob, read_options
+from mpcnode.node.policy.offers import ApprovedJob, read_options
 from mpcnode.node.records.audit import audit
 from mpcnode.node.records.failures import CancelledError, CutUploadError
 from mpcnode.node.tasks.intake import Intake
@@ -32,6 +32,7 @@ from mpcnode.node.tasks.journal import failure_event
 from mpcnode.node.tasks.services import Services
 from mpcnode.node.tasks.task import Task
 from mpcnode.node.tasks.workspace import copy_name
+from mpcnode.node.workers.orders import INPUT
 from mpcnode.proto import control_pb2_grpc
 from mpcnode.proto.control_pb2 import (
     JobList,

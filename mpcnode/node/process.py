@@ -10,17 +10,19 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import NoReturn
 
 from mpcnode.errors import MpcError
-from mpcnode.node.execution import allocator, warming
-from mpcnode.node.execution.system import forbid_core_dumps
+from mpcnode.node.execution import allocator
+from mpcnode.node.execution.system import forbid_core_dumps, leave_out_scipy
 from mpcnode.node.records.audit import log
 from mpcnode.node.server import Node
 from mpcnode.node.tasks.states import State
+from mpcnode.node.workers.orders import COMPILING, Hooks, Worker
 
 _WARM_SECONDS = 10  # after this long, the node says that it is ready and goes on warming
 _REPEAT_SECONDS = 60
@@ -35,14 +37,12 @@ def serve(home: Path) -> NoReturn:
         signal.signal(number, lambda number, frame: signals.append(number))
     if hasattr(signal, "SIGHUP"):  # often sent to ask for a reload, which needs no signal here
         signal.signal(signal.SIGHUP, lambda number, frame: None)
-    node = _start(home, trial=False)
+    node = _start(home)
     config = node.home.config
-    warmer = threading.Thread(target=node.warm, name="warming", daemon=True)
-    if config.warm:
-        warmer.start()
+    node.warmer.start()
     deadline = time.monotonic() + _WARM_SECONDS
-    while warmer.is_alive() and not signals and time.monotonic() < deadline:
-        warmer.join(_POLL_SECONDS)
+    while node.warmer.is_at_work and not signals and time.monotonic() < deadline:
+        time.sleep(_POLL_SECONDS)
     _say_ready(node)
     while not signals:
         time.sleep(4 * _POLL_SECONDS)
@@ -55,7 +55,7 @@ def serve(home: Path) -> NoReturn:
             break
         time.sleep(_POLL_SECONDS)
     node.stop()
-    os._exit(0)  # a kernel that is still compiling cannot be interrupted, and nothing is left to save
+    os._exit(0)  # nothing is left to save, and no thread need be waited for
 
 
 def serve_trial(home: Path, job: str, warm: bool) -> NoReturn:
@@ -75,13 +75,14 @@ def serve_trial(home: Path, job: str, warm: bool) -> NoReturn:
             os.setsid()  # or a closed terminal would end it before it has removed its home
     watcher = threading.Thread(target=exit_with_parent, daemon=True)
     try:
-        node = _start(home, trial=True)
+        leave_out_scipy()
+        from mpcnode.node.workers.steps import Steps
+
+        steps = Steps()
+        node = _start(home, lambda: steps)
         watcher.start()  # only now, or starting could put back files that it has removed
-        warming.import_job(job)
-        if warm:
-            warming.on_compile(cache(lambda: print(warming.COMPILING, flush=True)))  # says it once
-            warming.warm_job(job, node.home.work_path)
-            warming.warm_large_codes()
+        hooks = Hooks(say_compiling=cache(lambda: print(COMPILING, flush=True)))  # says it once
+        steps.load(hooks, job, node.home.work_path if warm else None)
         _say_ready(node)
         watcher.join()
     finally:
@@ -89,11 +90,11 @@ def serve_trial(home: Path, job: str, warm: bool) -> NoReturn:
     os._exit(0)
 
 
-def _start(home: Path, trial: bool) -> Node:
+def _start(home: Path, trial_worker: Callable[[], Worker] | None = None) -> Node:
     os.umask(0o077)
     forbid_core_dumps()
     allocator.share_one_heap()
-    node = Node(home, trial)
+    node = Node(home, trial_worker)
     _start_log(node)
     try:
         node.start()
@@ -103,7 +104,7 @@ def _start(home: Path, trial: bool) -> Node:
 
 
 def _say_ready(node: Node) -> None:
-    gc.freeze()  # or each full collection would pause a job to visit numba's many objects
+    gc.freeze()  # or each full collection would pause the lanes to visit every module
     where = f"listening on {node.listen}" if node.listen else "dialling out only"
     metrics = f", metrics on port {node.metrics_port}" if node.metrics_port else ""
     print(f"{node.home.config.name} is ready, {where}{metrics}", flush=True)

@@ -7,19 +7,16 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import grpc
 from grpc_health.v1 import health, health_pb2_grpc
 
-from mpcnode.errors import MpcError
-from mpcnode.jobs.registry import JOBS
 from mpcnode.limits import MAX_LANES
 from mpcnode.net import tls
 from mpcnode.node.control import ControlService
-from mpcnode.node.execution import allocator, warming
+from mpcnode.node.execution import allocator
 from mpcnode.node.home.access import CONTROL_CONTACT
 from mpcnode.node.home.config import split_address
 from mpcnode.node.home.folder import Home
@@ -29,7 +26,7 @@ from mpcnode.node.peers.rendezvous import Places, Rendezvous
 from mpcnode.node.policy.memory import MemoryBook
 from mpcnode.node.policy.offers import Offers
 from mpcnode.node.records.audit import audit, log
-from mpcnode.node.records.failures import log_failure
+from mpcnode.node.records.failures import OutOfMemoryError, log_failure
 from mpcnode.node.records.metrics import Metrics
 from mpcnode.node.records.results import KeptResults
 from mpcnode.node.records.store import Store
@@ -40,6 +37,10 @@ from mpcnode.node.tasks.states import State
 from mpcnode.node.tasks.task import Task
 from mpcnode.node.uploads.inbox import Inbox
 from mpcnode.node.uploads.service import UploadService
+from mpcnode.node.workers.orders import Worker
+from mpcnode.node.workers.pool import Workers
+from mpcnode.node.workers.process import WorkerProcess
+from mpcnode.node.workers.warmer import Warmer
 from mpcnode.proto.control_pb2 import NodeStatus
 from mpcnode.version import VERSION
 
@@ -49,13 +50,16 @@ _LOOPBACK = {"0.0.0.0": "127.0.0.1", "[::]": "[::1]"}
 
 
 class Node:
-    def __init__(self, path: Path, trial: bool = False) -> None:
+    def __init__(self, path: Path, trial_worker: Callable[[], Worker] | None = None) -> None:
+        """A trial has one job and one user, so it starts sooner by being its own worker."""
         self.home = Home(path)
-        self.trial = trial
+        self.trial = trial_worker is not None
         self.listen = ""
         self.metrics_port = 0
         self._config = self.home.config
-        self._state = "ready"
+        self._is_draining = False
+        self._workers = Workers(trial_worker or WorkerProcess, self._config.max_jobs)
+        self.warmer = Warmer(self.home, self._workers, self._is_busy, self._say_compiling)
         self._changed = threading.Condition()
         self._stopped = threading.Event()
         self._health = health.HealthServicer()
@@ -70,10 +74,11 @@ class Node:
         home.check_private()
         self.store = Store(home.path / "jobs.sqlite")
         self.inbox = inbox = Inbox(home, changed)
+        memory = MemoryBook(self._workers, config.max_memory_mb)
         port = None
         if config.listen:
             server = self._new_server(config.max_jobs * (2 * MAX_LANES + 1) + 256, tls.PEER_SERVER_OPTIONS)
-            UploadService(home, self.partners.pins, inbox).add_to(server)
+            UploadService(home, self.partners.pins, inbox, memory).add_to(server)
             port = self.partners.add_to(server, config.listen)
             self.listen = f"{split_address(config.listen)[0]}:{port}"
         home.write_card(port)
@@ -93,7 +98,8 @@ class Node:
             self.partners,
             rendezvous,
             inbox,
-            MemoryBook(),
+            self._workers,
+            memory,
             readers,
             self.trial,
         )
@@ -102,41 +108,21 @@ class Node:
         control_port = control.add_to(
             self._new_server(MAX_ACTIVE_JOBS + 64, tls.SERVER_OPTIONS), config.control
         )
-        offers.validate()
+        offers.validate(self._workers)
         if config.metrics:
             self.metrics_port = metrics.serve(config.metrics)
 
-        warming.on_compile(self._say_compiling)
         for server in self._servers:
             server.start()
         host = split_address(config.control)[0]
         home.write_contact(home.path, f"{_LOOPBACK.get(host, host)}:{control_port}")
         self.audit("node started", version=VERSION, listen=self.listen, offers=list(config.offers))
         threading.Thread(target=self._keep_house, name="housekeeping", daemon=True).start()
-
-    def warm(self) -> None:
-        """Warm every job's kernels, giving way to real jobs."""
-        self._set_state("warming")
-        steps: dict[str, Callable[[], None]] = {
-            "circuits": warming.warm_circuits,
-            "large codes": warming.warm_large_codes,
-        }
-        steps |= {job: partial(warming.warm_job, job, self.home.work_path) for job in JOBS}
-        for name, step in steps.items():
-            with self._changed:
-                self._changed.wait_for(lambda: all(t.record.state == State.WAITING for t in self.tasks()))
-                if self._state != "warming":
-                    return
-            try:
-                step()
-            except Exception as error:
-                log_failure("warming failed", error, job=name)
-        self._set_state("ready")
-        log("kernels warm")
+        threading.Thread(target=self._watch_memory, name="memory", daemon=True).start()
 
     def drain(self) -> None:
         """Take no new job, and end those that have not met their peer."""
-        self._set_state("draining")
+        self._is_draining = True
         self._health.enter_graceful_shutdown()
         self._intake.close()
 
@@ -147,6 +133,9 @@ class Node:
         with self._changed:
             self._changed.wait_for(lambda: not self.tasks(), 3)
         self._stopped.set()
+        self.warmer.stop()
+        for worker in self._workers.all():
+            worker.kill()
         self.partners.stop()
         (self.home.path / CONTROL_CONTACT).unlink(missing_ok=True)
         *peer_server, control_server = self._servers
@@ -175,7 +164,7 @@ class Node:
             fingerprint=own.fingerprint,
             expires_at=own.expires.isoformat(),
             listen=self.listen,
-            state=self._state,
+            state="draining" if self._is_draining else "warming" if self.warmer.is_at_work else "ready",
             active_jobs=sum(not task.record.ended_at for task in self.tasks()),
             max_jobs=self._config.max_jobs,
             offers=self.home.config.offers,
@@ -193,23 +182,30 @@ class Node:
         self._servers.append(server)
         return server
 
-    def _set_state(self, state: str) -> None:
-        with self._changed:
-            if self._state != "draining":
-                self._state = state
-                self._changed.notify_all()
+    def _is_busy(self) -> bool:
+        return self._is_draining or any(task.record.state != State.WAITING for task in self.tasks())
 
-    def _relieve_memory(self) -> None:
-        largest = self._services.memory.largest_if_exhausted()
-        for task in self.tasks():
-            if task.memory is largest:
-                task.stop(MpcError("The node ran out of memory, and stopped its largest job. Give it more."))
+    def _watch_memory(self) -> None:
+        seconds = 0.0
+        while not self._stopped.wait(seconds):
+            try:
+                culprit, seconds = self._services.memory.watch()
+                for task in self.tasks():
+                    if task.labour.memory is culprit:
+                        log("out of memory", logging.WARNING, id=task.record.id)
+                        task.stop(OutOfMemoryError())
+                        task.labour.interrupt()
+                        task.labour.memory.rest()
+            except Exception as error:
+                log_failure("housekeeping failed", error)
+                seconds = _TICK_SECONDS
 
     def _keep_house(self) -> None:
         warned_at = float("-inf")
         while True:
             try:
-                self._relieve_memory()
+                self._workers.retire_spares()
+                self.warmer.replace_lost_worker()
                 self.partners.refresh()
                 self._offers.reload()
                 self._services.rendezvous.answer_withdrawals()

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18mpcnode/proto/peer.proto\x12\x0fmpcnode.peer.v1\"\xb6\x03\n\x06Signal\x12\x0e\n\x06ticket\x18\x01 \x01(\t\x12\'\n\x05hello\x18\x02 \x01(\x0b\x32\x16.mpcnode.peer.v1.HelloH\x00\x12#\n\x03\x61sk\x18\x03 \x01(\x0b\x32\x14.mpcnode.peer.v1.AskH\x00\x12)\n\x06\x61\x63\x63\x65pt\x18\x04 \x01(\x0b\x32\x17.mpcnode.peer.v1.AcceptH\x00\x12\'\n\x05ready\x18\x05 \x01(\x0b\x32\x16.mpcnode.peer.v1.ReadyH\x00\x12#\n\x03\x65nd\x18\x06 \x01(\x0b\x32\x14.mpcnode.peer.v1.EndH\x00\x12%\n\x04kept\x18\x07 \x01(\x0b\x32\x15.mpcnode.peer.v1.KeptH\x00\x12+\n\x07holding\x18\x08 \x01(\x0b\x32\x18.mpcnode.peer.v1.HoldingH\x00\x12+\n\x07receipt\x18\t \x01(\x0b\x32\x18.mpcnode.peer.v1.ReceiptH\x00\x12\'\n\x05pulse\x18\n \x01(\x0b\x32\x16.mpcnode.peer.v1.PulseH\x00\x12#\n\x03\x62ye\x18\x0b \x01(\x0b\x32\x14.mpcnode.peer.v1.ByeH\x00\x42\x06\n\x04kind\"\x92\x01\n\x05Hello\x12\x10\n\x08protocol\x18\x01 \x01(\r\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x10\n\x08instance\x18\x03 \x01(\t\x12\x0f\n\x07resumes\x18\x04 \x01(\x08\x12\x18\n\x10signals_received\x18\x05 \x01(\x04\x12)\n\x08receipts\x18\x06 \x03(\x0b\x32\x17.mpcnode.peer.v1.Signal\"Q\n\x07Receipt\x12\x0c\n\x04lane\x18\x01 \x01(\r\x12\x0c\n\x04read\x18\x02 \x01(\x04\x12\x19\n\x0c\x63losed_after\x18\x03 \x01(\x04H\x00\x88\x01\x01\x42\x0f\n\r_closed_after\"\x07\n\x05Pulse\"\x15\n\x03\x42ye\x12\x0e\n\x06reason\x18\x01 \x01(\t\"\xbc\x01\n\x03\x41sk\x12\x0e\n\x04name\x18\x01 \x01(\tH\x00\x12\x11\n\x07\x64\x61taset\x18\x02 \x01(\tH\x00\x12\x0b\n\x03job\x18\x03 \x01(\t\x12\x14\n\x0coptions_json\x18\x04 \x01(\t\x12\x12\n\nsource_run\x18\x05 \x01(\t\x12\x0c\n\x04rows\x18\x06 \x01(\x04\x12\x19\n\x11noise_fingerprint\x18\x07 \x01(\t\x12\'\n\x06lineup\x18\x08 \x01(\x0b\x32\x17.mpcnode.peer.v1.LineupB\t\n\x07meeting\"4\n\x06Lineup\x12\x14\n\x0c\x63ontributors\x18\x01 \x03(\t\x12\x14\n\x0chas_no_table\x18\x02 \x01(\x08\"\x8a\x01\n\x07Holding\x12\x14\n\x0c\x63ontributors\x18\x01 \x03(\t\x12\x38\n\x08refusals\x18\x02 \x03(\x0b\x32&.mpcnode.peer.v1.Holding.RefusalsEntry\x1a/\n\rRefusalsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"1\n\x06\x41\x63\x63\x65pt\x12\'\n\x06lineup\x18\x01 \x01(\x0b\x32\x17.mpcnode.peer.v1.Lineup\"\x07\n\x05Ready\"\x06\n\x04Kept\"*\n\x03\x45nd\x12\x0f\n\x07refusal\x18\x01 \x01(\t\x12\x12\n\nis_absence\x18\x02 \x01(\x08\x32G\n\x04Peer\x12?\n\x07Session\x12\x17.mpcnode.peer.v1.Signal\x1a\x17.mpcnode.peer.v1.Signal(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18mpcnode/proto/peer.proto\x12\x0fmpcnode.peer.v1\"\xe1\x03\n\x06Signal\x12\x0e\n\x06ticket\x18\x01 \x01(\t\x12\'\n\x05hello\x18\x02 \x01(\x0b\x32\x16.mpcnode.peer.v1.HelloH\x00\x12#\n\x03\x61sk\x18\x03 \x01(\x0b\x32\x14.mpcnode.peer.v1.AskH\x00\x12)\n\x06\x61\x63\x63\x65pt\x18\x04 \x01(\x0b\x32\x17.mpcnode.peer.v1.AcceptH\x00\x12\'\n\x05ready\x18\x05 \x01(\x0b\x32\x16.mpcnode.peer.v1.ReadyH\x00\x12#\n\x03\x65nd\x18\x06 \x01(\x0b\x32\x14.mpcnode.peer.v1.EndH\x00\x12%\n\x04kept\x18\x07 \x01(\x0b\x32\x15.mpcnode.peer.v1.KeptH\x00\x12+\n\x07holding\x18\x08 \x01(\x0b\x32\x18.mpcnode.peer.v1.HoldingH\x00\x12+\n\x07receipt\x18\t \x01(\x0b\x32\x18.mpcnode.peer.v1.ReceiptH\x00\x12\'\n\x05pulse\x18\n \x01(\x0b\x32\x16.mpcnode.peer.v1.PulseH\x00\x12#\n\x03\x62ye\x18\x0b \x01(\x0b\x32\x14.mpcnode.peer.v1.ByeH\x00\x12)\n\x06\x62ooked\x18\x0c \x01(\x0b\x32\x17.mpcnode.peer.v1.BookedH\x00\x42\x06\n\x04kind\"\x92\x01\n\x05Hello\x12\x10\n\x08protocol\x18\x01 \x01(\r\x12\x0f\n\x07version\x18\x02 \x01(\t\x12\x10\n\x08instance\x18\x03 \x01(\t\x12\x0f\n\x07resumes\x18\x04 \x01(\x08\x12\x18\n\x10signals_received\x18\x05 \x01(\x04\x12)\n\x08receipts\x18\x06 \x03(\x0b\x32\x17.mpcnode.peer.v1.Signal\"Q\n\x07Receipt\x12\x0c\n\x04lane\x18\x01 \x01(\r\x12\x0c\n\x04read\x18\x02 \x01(\x04\x12\x19\n\x0c\x63losed_after\x18\x03 \x01(\x04H\x00\x88\x01\x01\x42\x0f\n\r_closed_after\"\x07\n\x05Pulse\"\x15\n\x03\x42ye\x12\x0e\n\x06reason\x18\x01 \x01(\t\"\xbc\x01\n\x03\x41sk\x12\x0e\n\x04name\x18\x01 \x01(\tH\x00\x12\x11\n\x07\x64\x61taset\x18\x02 \x01(\tH\x00\x12\x0b\n\x03job\x18\x03 \x01(\t\x12\x14\n\x0coptions_json\x18\x04 \x01(\t\x12\x12\n\nsource_run\x18\x05 \x01(\t\x12\x0c\n\x04rows\x18\x06 \x01(\x04\x12\x19\n\x11noise_fingerprint\x18\x07 \x01(\t\x12\'\n\x06lineup\x18\x08 \x01(\x0b\x32\x17.mpcnode.peer.v1.LineupB\t\n\x07meeting\"4\n\x06Lineup\x12\x14\n\x0c\x63ontributors\x18\x01 \x03(\t\x12\x14\n\x0chas_no_table\x18\x02 \x01(\x08\"\x8a\x01\n\x07Holding\x12\x14\n\x0c\x63ontributors\x18\x01 \x03(\t\x12\x38\n\x08refusals\x18\x02 \x03(\x0b\x32&.mpcnode.peer.v1.Holding.RefusalsEntry\x1a/\n\rRefusalsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"1\n\x06\x41\x63\x63\x65pt\x12\'\n\x06lineup\x18\x01 \x01(\x0b\x32\x17.mpcnode.peer.v1.Lineup\"\x07\n\x05Ready\"\x08\n\x06\x42ooked\"\x06\n\x04Kept\"*\n\x03\x45nd\x12\x0f\n\x07refusal\x18\x01 \x01(\t\x12\x12\n\nis_absence\x18\x02 \x01(\x08\x32G\n\x04Peer\x12?\n\x07Session\x12\x17.mpcnode.peer.v1.Signal\x1a\x17.mpcnode.peer.v1.Signal(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,31 +34,33 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_HOLDING_REFUSALSENTRY']._loaded_options = None
   _globals['_HOLDING_REFUSALSENTRY']._serialized_options = b'8\001'
   _globals['_SIGNAL']._serialized_start=46
-  _globals['_SIGNAL']._serialized_end=484
-  _globals['_HELLO']._serialized_start=487
-  _globals['_HELLO']._serialized_end=633
-  _globals['_RECEIPT']._serialized_start=635
-  _globals['_RECEIPT']._serialized_end=716
-  _globals['_PULSE']._serialized_start=718
-  _globals['_PULSE']._serialized_end=725
-  _globals['_BYE']._serialized_start=727
-  _globals['_BYE']._serialized_end=748
-  _globals['_ASK']._serialized_start=751
-  _globals['_ASK']._serialized_end=939
-  _globals['_LINEUP']._serialized_start=941
-  _globals['_LINEUP']._serialized_end=993
-  _globals['_HOLDING']._serialized_start=996
-  _globals['_HOLDING']._serialized_end=1134
-  _globals['_HOLDING_REFUSALSENTRY']._serialized_start=1087
-  _globals['_HOLDING_REFUSALSENTRY']._serialized_end=1134
-  _globals['_ACCEPT']._serialized_start=1136
-  _globals['_ACCEPT']._serialized_end=1185
-  _globals['_READY']._serialized_start=1187
-  _globals['_READY']._serialized_end=1194
-  _globals['_KEPT']._serialized_start=1196
-  _globals['_KEPT']._serialized_end=1202
-  _globals['_END']._serialized_start=1204
-  _globals['_END']._serialized_end=1246
-  _globals['_PEER']._serialized_start=1248
-  _globals['_PEER']._serialized_end=1319
+  _globals['_SIGNAL']._serialized_end=527
+  _globals['_HELLO']._serialized_start=530
+  _globals['_HELLO']._serialized_end=676
+  _globals['_RECEIPT']._serialized_start=678
+  _globals['_RECEIPT']._serialized_end=759
+  _globals['_PULSE']._serialized_start=761
+  _globals['_PULSE']._serialized_end=768
+  _globals['_BYE']._serialized_start=770
+  _globals['_BYE']._serialized_end=791
+  _globals['_ASK']._serialized_start=794
+  _globals['_ASK']._serialized_end=982
+  _globals['_LINEUP']._serialized_start=984
+  _globals['_LINEUP']._serialized_end=1036
+  _globals['_HOLDING']._serialized_start=1039
+  _globals['_HOLDING']._serialized_end=1177
+  _globals['_HOLDING_REFUSALSENTRY']._serialized_start=1130
+  _globals['_HOLDING_REFUSALSENTRY']._serialized_end=1177
+  _globals['_ACCEPT']._serialized_start=1179
+  _globals['_ACCEPT']._serialized_end=1228
+  _globals['_READY']._serialized_start=1230
+  _globals['_READY']._serialized_end=1237
+  _globals['_BOOKED']._serialized_start=1239
+  _globals['_BOOKED']._serialized_end=1247
+  _globals['_KEPT']._serialized_start=1249
+  _globals['_KEPT']._serialized_end=1255
+  _globals['_END']._serialized_start=1257
+  _globals['_END']._serialized_end=1299
+  _globals['_PEER']._serialized_start=1301
+  _globals['_PEER']._serialized_end=1372
 # @@protoc_insertion_point(module_scope)

@@ -7,7 +7,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Signal(_message.Message):
-    __slots__ = ("ticket", "hello", "ask", "accept", "ready", "end", "kept", "holding", "receipt", "pulse", "bye")
+    __slots__ = ("ticket", "hello", "ask", "accept", "ready", "end", "kept", "holding", "receipt", "pulse", "bye", "booked")
     TICKET_FIELD_NUMBER: _ClassVar[int]
     HELLO_FIELD_NUMBER: _ClassVar[int]
     ASK_FIELD_NUMBER: _ClassVar[int]
@@ -19,6 +19,7 @@ class Signal(_message.Message):
     RECEIPT_FIELD_NUMBER: _ClassVar[int]
     PULSE_FIELD_NUMBER: _ClassVar[int]
     BYE_FIELD_NUMBER: _ClassVar[int]
+    BOOKED_FIELD_NUMBER: _ClassVar[int]
     ticket: str
     hello: Hello
     ask: Ask
@@ -30,7 +31,8 @@ class Signal(_message.Message):
     receipt: Receipt
     pulse: Pulse
     bye: Bye
-    def __init__(self, ticket: _Optional[str] = ..., hello: _Optional[_Union[Hello, _Mapping]] = ..., ask: _Optional[_Union[Ask, _Mapping]] = ..., accept: _Optional[_Union[Accept, _Mapping]] = ..., ready: _Optional[_Union[Ready, _Mapping]] = ..., end: _Optional[_Union[End, _Mapping]] = ..., kept: _Optional[_Union[Kept, _Mapping]] = ..., holding: _Optional[_Union[Holding, _Mapping]] = ..., receipt: _Optional[_Union[Receipt, _Mapping]] = ..., pulse: _Optional[_Union[Pulse, _Mapping]] = ..., bye: _Optional[_Union[Bye, _Mapping]] = ...) -> None: ...
+    booked: Booked
+    def __init__(self, ticket: _Optional[str] = ..., hello: _Optional[_Union[Hello, _Mapping]] = ..., ask: _Optional[_Union[Ask, _Mapping]] = ..., accept: _Optional[_Union[Accept, _Mapping]] = ..., ready: _Optional[_Union[Ready, _Mapping]] = ..., end: _Optional[_Union[End, _Mapping]] = ..., kept: _Optional[_Union[Kept, _Mapping]] = ..., holding: _Optional[_Union[Holding, _Mapping]] = ..., receipt: _Optional[_Union[Receipt, _Mapping]] = ..., pulse: _Optional[_Union[Pulse, _Mapping]] = ..., bye: _Optional[_Union[Bye, _Mapping]] = ..., booked: _Optional[_Union[Booked, _Mapping]] = ...) -> None: ...
 
 class Hello(_message.Message):
     __slots__ = ("protocol", "version", "instance", "resumes", "signals_received", "receipts")
@@ -118,6 +120,10 @@ class Accept(_message.Message):
     def __init__(self, lineup: _Optional[_Union[Lineup, _Mapping]] = ...) -> None: ...
 
 class Ready(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Booked(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
 

@@ -6,8 +6,8 @@ import grpc
 import pytest
 
 from mpcnode.net import tls
-from mpcnode.net.channel import FRAME_BYTES, WINDOW_BYTES
-from mpcnode.net.streams import GrpcLink, LinkBrokenError, serve_lanes
+from mpcnode.net.channel import FRAME_BYTES, WINDOW_BYTES, LinkBrokenError
+from mpcnode.net.streams import GrpcLink, serve_lanes
 from mpcnode.node.home.identity import certificate_of, new_identity
 
 

@@ -78,7 +78,7 @@ def test_a_killed_peer_a_new_address_and_a_drain(tmp_path):
 
         running = start_busy(bank, shop, "drained", tmp_path / "finish")
         unmet = bank.submit("unmet").reach("waiting_for")
-        stuck = start_busy(bank, shop, "stuck", tmp_path / "never")  # its thread outlives the cancellation
+        stuck = start_busy(bank, shop, "stuck", tmp_path / "never")
         bank.control.Cancel(JobQuery(key="stuck"))
         assert exit_codes(*stuck) == [1, 3]
         bank.process.terminate()

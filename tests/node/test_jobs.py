@@ -222,13 +222,13 @@ def test_proxy_variables_do_not_divert_a_client(pair, monkeypatch):
 def test_200_jobs_leave_memory_threads_and_files_flat(pair):
     def usage(node):
         time.sleep(0.7)  # an idle node returns its free memory
-        process = Path("/proc", str(node.process.pid))
-        status = dict(line.split(":", 1) for line in (process / "status").read_text().splitlines())
-        return (
-            int(status["RssAnon"].split()[0]),
-            int(status["Threads"]),
-            len(list((process / "fd").iterdir())),
-        )
+        return [
+            sum(column)
+            for column in zip(
+                *((p.memory_info().rss // 1000, p.num_threads(), p.num_fds()) for p in node.processes()),
+                strict=True,
+            )
+        ]
 
     def run(count):
         for _ in range(count):

@@ -18,7 +18,7 @@ def python(script, *arguments):
 
 def test_a_node_starts_without_what_windows_lacks(tmp_path):
     script = """
-        import os, signal, sys, pathlib
+        import os, signal, sys, pathlib, psutil
         sys.modules["resource"] = None
         del os.setsid, os.sched_getaffinity, signal.SIGHUP
         from mpcnode.node import process

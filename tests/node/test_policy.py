@@ -13,11 +13,14 @@ from mpcnode.jobs.runner import NodeSetup, run_job
 from mpcnode.jobs.spec import Prepared, Shape
 from mpcnode.limits import MAX_ROWS
 from mpcnode.net import tls
-from mpcnode.net.streams import GrpcLink, LinkBrokenError
+from mpcnode.net.channel import LinkBrokenError
+from mpcnode.net.streams import GrpcLink
 from mpcnode.node.home.folder import Home
 from mpcnode.node.peers.session import PROTOCOL
 from mpcnode.node.policy.offers import Offers
 from mpcnode.node.records.store import Store
+from mpcnode.node.workers.pool import Workers
+from mpcnode.node.workers.steps import Steps
 from mpcnode.proto.control_pb2 import JobQuery, JobRecord, StatusQuery
 from mpcnode.proto.peer_pb2 import Ask, Hello, Signal
 from mpcnode.proto.peer_pb2_grpc import PeerStub
@@ -195,13 +198,13 @@ def make_offers(tmp_path, monkeypatch):
 )
 def test_offers_are_validated_at_start(make_offers, text, cause):
     with pytest.raises(InputError, match=cause) as failure:
-        make_offers(text)[0].validate()
+        make_offers(text)[0].validate(Workers(Steps, 1))
     assert "4111" not in str(failure.value)
 
 
 def test_a_follow_on_job_finds_only_that_peers_runs_of_that_offer(make_offers, tmp_path):
     offers, store = make_offers(offer("x", "shop", 'from_run = { input = "own.txt", model = "model.json" }'))
-    offers.validate()
+    offers.validate(Workers(Steps, 1))
     runs = {"good": ("x", "shop"), "theirs": ("x", "mall"), "other": ("y", "shop")}
     for run, (name, peer) in runs.items():
         store.save(JobRecord(id=f"id-{run}", run_id=run, kind="offer", name=name, peer=peer))

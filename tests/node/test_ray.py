@@ -33,23 +33,18 @@ from mpcnode.node.execution.ray_executor.cluster import ray_workers
 from mpcnode.node.execution.ray_executor.relay import Relay
 from mpcnode.node.execution.ray_executor.worker import Worker
 from mpcnode.node.home.identity import certificate_of, new_identity
+from mpcnode.node.records.failures import CrashError, for_users
 from mpcnode.ot.transfers import Transfers
 from mpcnode.sharefile.format import reveal
 from tests.support import ray_work
 from tests.support.commands import finish, start
 from tests.support.jobs import run_both
-from tests.support.nodes import ROOT, exit_codes, free_address, served_pair, until
+from tests.support.nodes import ROOT, exit_codes, free_address, is_alive, served_pair, until
 
 pytestmark = pytest.mark.skipif(not find_spec("ray"), reason="Ray has no wheel for this Python")
 
 LANE_ROWS = 30_000  # enough for psi-bucketize to use lanes
 SLOW_SECONDS = 300  # for cold kernels on a busy machine
-
-
-def is_alive(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() != psutil.STATUS_ZOMBIE
-    return False
 
 
 def workers_under(process):
@@ -202,7 +197,9 @@ def test_the_peers_failure_reaches_a_waiting_worker(relay):
 
 
 def test_a_crash_is_logged_without_its_text(relay, caplog):
-    a, _ = run_work([relay, lanes.run_on_threads], ray_work.fail, (["bug", "wait"], ["wait", "wait"]))
+    with pytest.raises(CrashError) as crash:
+        run_work([relay, lanes.run_on_threads], ray_work.fail, (["bug", "wait"], ["wait", "wait"]))
+    a = for_users(crash.value, "job", Path())
     assert "unexpected ValueError" in str(a) and "support/ray_work.py:" in caplog.text
     assert "Ada" not in str(a) + caplog.text
 

@@ -6,10 +6,11 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import grpc
+import psutil
 
 from mpcnode.node.home.access import CHUNK_BYTES, dial_control
 from mpcnode.node.home.folder import Home
@@ -27,6 +28,12 @@ def until(condition, seconds=PATIENCE):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.03)
     return value
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 def free_address():
@@ -69,6 +76,11 @@ class Running:
         until(lambda: any(event.HasField(kind) for event in self.events) or not self._reader.is_alive())
         assert any(event.HasField(kind) for event in self.events), self.message
         return self
+
+    def worker(self):
+        """The process in which `swap` runs."""
+        stage = next(event.stage for event in self.reach("stage").events if event.HasField("stage"))
+        return psutil.Process(int(stage.name.split()[-1]))
 
     def wait(self, seconds=PATIENCE):
         self._reader.join(seconds)
@@ -158,6 +170,11 @@ class ServedNode:
 
     def audit(self):
         return [json.loads(line) for line in (self.path / "audit.log").read_text().splitlines()]
+
+    def processes(self):
+        """The node's own, then its workers."""
+        node = psutil.Process(self.process.pid)
+        return [node, *filter(is_alive, node.children(recursive=True))]
 
     def is_tidy(self):
         return not any(self.home.work_path.iterdir())

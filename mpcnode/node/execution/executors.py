@@ -3,12 +3,14 @@
 import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING
 
-from mpcnode.compute.lanes import run_on_threads
-from mpcnode.compute.party import Executor
 from mpcnode.errors import InputError
 from mpcnode.limits import MAX_LANES
 from mpcnode.node.execution.ray_executor import check_ray
+
+if TYPE_CHECKING:
+    from mpcnode.compute.party import Executor
 
 
 def check_executor(name: str, ray_address: str | None) -> None:
@@ -20,9 +22,11 @@ def check_executor(name: str, ray_address: str | None) -> None:
 
 def open_executor(
     name: str, ray_address: str | None, lanes: int | None, check: Callable[[], None]
-) -> AbstractContextManager[tuple[Executor, int]]:
+) -> AbstractContextManager[tuple["Executor", int]]:
     """One job's executor, and the number of lanes that it can run at once."""
     if name == "threads":
+        from mpcnode.compute.lanes import run_on_threads  # the node, which only checks, loads no kernels
+
         return nullcontext((run_on_threads, lanes or default_lanes()))
     from mpcnode.node.execution.ray_executor.cluster import ray_workers  # needs the extra
 

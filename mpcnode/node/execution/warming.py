@@ -26,8 +26,6 @@ from mpcnode.net.channel import Channel, Link
 from mpcnode.net.memory import run_pair
 from mpcnode.ot.transfers import Transfers
 
-COMPILING = "Compiling kernels for this machine. This happens once, and can take a minute."
-
 _importing = threading.Lock()
 
 

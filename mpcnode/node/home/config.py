@@ -91,6 +91,7 @@ class Config(Section):
     control: Address = "127.0.0.1:0"
     metrics: Address | None = None
     max_jobs: int = Field(default=4, ge=1, le=64)
+    max_memory_mb: int | None = Field(default=None, ge=1)  # of the node and its workers together
     max_peer_rows: int = Field(default=100_000_000, ge=1, le=MAX_ROWS)  # an offer has its own
     max_upload_mb: int = Field(default=2000, ge=1, le=2000)  # for each half
     lanes: int | None = Field(default=None, ge=1, le=MAX_LANES)

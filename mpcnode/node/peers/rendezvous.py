@@ -1,7 +1,7 @@
 """Brings the two sides of a job together, and lets only so many jobs run at once.
 
 A job takes a place at the node whose name sorts first, then at the other. Places are thus always taken
-in one order, and no set of nodes can wait on each other in a circle.
+in one order, and no set of nodes can wait on each other in a circle. The same goes for memory.
 """
 
 import threading
@@ -93,14 +93,29 @@ class Rendezvous:
                     mine.end()
 
     @contextmanager
-    def turn(self, waiter: Waiter, pairing: Pairing) -> Iterator[GrpcLink]:
-        """Hold a place on both nodes."""
+    def turn(self, waiter: Waiter, pairing: Pairing, get_ready: Callable[[], None]) -> Iterator[GrpcLink]:
+        """Hold a place on both nodes. `get_ready` runs once there is one here, before either clock starts."""
         if self._name > pairing.session.peer.name:
             _wait(self._changed, waiter, lambda: pairing.has_reached(Progress.PEER_READY))
         with self._places.taken_by(waiter):
+            get_ready()
             link = pairing.ready()
             _wait(self._changed, waiter, lambda: pairing.has_reached(Progress.PEER_READY))
             yield link
+
+    def book_memory(self, waiter: Waiter, pairing: Pairing, book: Callable[[], None]) -> None:
+        """Return once both nodes have. `book` does it here, and may wait."""
+
+        def has_peer_booked() -> bool:
+            if pairing.error and not pairing.has_reached(Progress.PEER_BOOKED):
+                raise pairing.error
+            return pairing.has_reached(Progress.PEER_BOOKED)
+
+        if self._name > pairing.session.peer.name:
+            _wait(self._changed, waiter, has_peer_booked)
+        book()
+        pairing.booked()
+        _wait(self._changed, waiter, has_peer_booked)
 
     def expect(self, peer: str, name: str) -> None:
         """A new submission supersedes one that failed under the same name."""

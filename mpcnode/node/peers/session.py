@@ -19,11 +19,24 @@ from mpcnode.net.lane import Position
 from mpcnode.net.streams import GrpcLink
 from mpcnode.node.home.identity import Card
 from mpcnode.node.peers.outbox import MAX_BACKLOG, Outbox
-from mpcnode.proto.peer_pb2 import Accept, Ask, Bye, End, Hello, Holding, Kept, Lineup, Ready, Receipt, Signal
+from mpcnode.proto.peer_pb2 import (
+    Accept,
+    Ask,
+    Booked,
+    Bye,
+    End,
+    Hello,
+    Holding,
+    Kept,
+    Lineup,
+    Ready,
+    Receipt,
+    Signal,
+)
 from mpcnode.text import printable
 from mpcnode.version import VERSION
 
-PROTOCOL = 3
+PROTOCOL = 4
 MAX_PAIRINGS = 1024
 _MAX_SIGNAL_BYTES = 1 << 16
 _SILENCE_SECONDS = 35
@@ -41,13 +54,15 @@ class Progress(IntEnum):
     ASKED = auto()
     ACCEPTED = auto()
     PEER_READY = auto()
+    PEER_BOOKED = auto()
     PEER_KEPT = auto()
 
 
 _ON_SIGNAL: dict[tuple[Progress, str | None], Progress] = {
     (Progress.ASKED, "accept"): Progress.ACCEPTED,
     (Progress.ACCEPTED, "ready"): Progress.PEER_READY,
-    (Progress.PEER_READY, "kept"): Progress.PEER_KEPT,
+    (Progress.PEER_READY, "booked"): Progress.PEER_BOOKED,
+    (Progress.PEER_BOOKED, "kept"): Progress.PEER_KEPT,
 }
 
 
@@ -89,6 +104,9 @@ class Pairing:
                 self.link.note_cut()
         self.session.send(Signal(ticket=self.ticket, ready=Ready()))
         return self.link
+
+    def booked(self) -> None:
+        self.session.send(Signal(ticket=self.ticket, booked=Booked()))
 
     def kept(self) -> None:
         self.session.send(Signal(ticket=self.ticket, kept=Kept()))

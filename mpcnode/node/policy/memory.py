@@ -1,115 +1,175 @@
-"""Refuses a job that the node's memory would not hold. docs/scaling.md gives the estimate and its source."""
+"""Shares the node's memory among its jobs: one waits for its share, or is refused if that can never come."""
 
-import re
+import math
+import os
 import threading
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 from mpcnode.errors import InputError
 from mpcnode.jobs.spec import Shape
+from mpcnode.node.execution.system import offer_to_oom_killer
+from mpcnode.node.policy.appetite import Appetite
+from mpcnode.node.policy.free_memory import free_bytes, held_bytes, room_in_process
 from mpcnode.node.records.failures import OpenRefusalError
+from mpcnode.node.workers.pool import Lease, Workers
 
 _MB = 10**6
-_PROC = Path("/proc")
 _SPARE_BYTES = 50 * _MB
+_WORKER_BYTES = 250 * _MB  # its libraries and one job's kernels
 _COPIES_WHILE_READING = 3  # the cells as typed, and the ids and numbers made from them
+_COPIES_WHILE_OPENING = 4  # of an upload: sealed and opened in the node, and whole and in parts in the worker
+_POLL_SECONDS = 0.2
+_FASTEST_GROWTH = 4000 * _MB  # a second
+_WATCH_SECONDS = 0.01, 0.5  # at least, and at most
 
 
 @dataclass(frozen=True)
-class Appetite:
-    """A job's memory on one node, from the rows and cells of all parties together."""
-
-    row: int = 130
-    cell: int = 14
-    buffers: int = 400 * _MB  # for oblivious transfers and lanes, which stop growing at this size
-    buffers_a_row: int = 1000
-
-    def bytes_for(self, rows: float, cells: float) -> float:
-        return min(self.buffers, self.buffers_a_row * rows) + self.row * rows + self.cell * cells
-
-
-_APPETITES = {
-    "psi": Appetite(row=20, cell=0, buffers_a_row=400),
-    "avf-clean": Appetite(row=100),
-    "avf-clean shares": Appetite(row=100, cell=175),
-    "fuzzy-intersect": Appetite(row=1850, cell=0, buffers_a_row=2000),
-    "woe-iv": Appetite(buffers_a_row=2500),
-    "train-scorecard": Appetite(cell=50, buffers=1000 * _MB, buffers_a_row=5000),
-    "train-trees": Appetite(cell=50, buffers=1000 * _MB, buffers_a_row=5000),
-}
+class Shortage:
+    room: float  # beside the other jobs
+    capacity: float  # on an idle node
 
 
 class MemoryBook:
-    """What each job under way is expected to need."""
+    """What each job under way is expected to need, beside what its worker has taken so far."""
 
-    def __init__(self) -> None:
-        self._claims: dict[Claim, float] = {}
-        self._capacity = 0
-        self._lock = threading.Lock()
+    def __init__(self, workers: Workers, max_mb: int | None) -> None:
+        self.lock = threading.RLock()
+        self.claims: set[Claim] = set()
+        self._workers = workers
+        self._reserved = 0
+        self._max_bytes = max_mb and max_mb * _MB
 
-    def book(self, claim: "Claim", need: float) -> tuple[float, float] | None:
-        """None if it fits. Otherwise the room that is left, and the room on an idle node."""
-        free = free_bytes() - _SPARE_BYTES
-        with self._lock:
-            # While jobs run, part of what they have booked is no longer free.
-            self._capacity = max(free, min(self._capacity, free + int(sum(self._claims.values()))))
-            room = self._capacity - sum(held for other, held in self._claims.items() if other is not claim)
-            if need > room:
-                return max(room, 0), self._capacity
-            self._claims[claim] = need
-            return None
+    def shortage(self, claim: "Claim", now: float, in_the_end: float = 0) -> Shortage | None:
+        """None if `now` fits beside the other jobs, and `in_the_end` without them. Idle workers give way."""
+        with self.lock:
+            while True:
+                others = [(other.booked, other.used()) for other in self.claims if other is not claim]
+                free = self._free() - _SPARE_BYTES + claim.used()
+                promised = self._reserved + sum(max(booked - used, 0) for booked, used in others)
+                room = min(free - promised, claim.ceiling)
+                if max(now, in_the_end) <= room:
+                    return None
+                pids = {worker.pid for worker in self._workers.all()} - {claim.pid}
+                capacity = min(free + sum(map(held_bytes, pids)), claim.ceiling)
+                if now <= room and in_the_end <= capacity:
+                    return None
+                if max(now, in_the_end) > capacity or not self._workers.free_memory():
+                    return Shortage(max(room, 0), max(capacity, 0))
 
-    def release(self, claim: "Claim") -> None:
-        with self._lock:
-            self._claims.pop(claim, None)
+    @contextmanager
+    def reserved(self, need: int) -> Iterator[bool]:
+        """For work in the node's own process. False if that does not fit beside the jobs."""
+        claim = Claim(self, Lease(), lambda seconds: None)
+        claim.ceiling = room_in_process(os.getpid())
+        with self.lock:
+            fits = not self.shortage(claim, need)
+            self._reserved += need * fits
+        try:
+            yield fits
+        finally:
+            with self.lock:
+                self._reserved -= need * fits
 
-    def largest_if_exhausted(self) -> "Claim | None":
-        """The job to stop when an estimate has turned out too low."""
-        with self._lock:
-            largest = max(self._claims, key=self._claims.__getitem__, default=None)
-        return largest if largest and free_bytes() < _SPARE_BYTES else None
+    def is_busy_beside(self, claim: "Claim") -> bool:
+        """Whether another job is reading or computing, and so will end without waiting for this one."""
+        with self.lock:
+            return any(other.is_busy for other in self.claims if other is not claim)
+
+    def watch(self) -> tuple["Claim | None", float]:
+        """The job to stop because estimates have turned out too low, and the seconds until the next look."""
+        with self.lock:
+            excess = {claim: claim.used() - claim.booked for claim in self.claims if claim.is_busy}
+            for claim, over in excess.items():
+                claim.mark_for_oom_killer(over > _SPARE_BYTES)
+            free = self._free() - _SPARE_BYTES if excess else math.inf
+            if free < 0 and not self._workers.free_memory():
+                return max(excess, key=excess.__getitem__), _WATCH_SECONDS[0]
+            return None, min(max(free / _FASTEST_GROWTH, _WATCH_SECONDS[0]), _WATCH_SECONDS[1])
+
+    def _free(self) -> float:
+        if not self._max_bytes:
+            return free_bytes()
+        pids = {os.getpid(), *(worker.pid for worker in self._workers.all())}
+        return min(free_bytes(), self._max_bytes - sum(map(held_bytes, pids)))
 
 
 class Claim:
     """One job's entry in the book."""
 
-    def __init__(self, book: MemoryBook, job: str) -> None:
+    def __init__(self, book: MemoryBook, lease: Lease, wait: Callable[[float], None]) -> None:
+        """`wait` sleeps for so many seconds, and raises if the job has been stopped."""
+        self.appetite = Appetite()
+        self.booked = 0.0
+        self.ceiling = math.inf  # under its worker's own limits
+        self.is_busy = False
         self._book = book
-        self._job = job
-        self._appetite = _APPETITES.get(job, Appetite())
+        self._lease = lease
+        self._wait = wait
+        self._held_before = 0
+        self._is_marked: bool | None = None
 
-    def note_output(self, output: object) -> None:
-        """The job's --output, if it has one."""
-        self._appetite = _APPETITES.get(f"{self._job} {output}", self._appetite)
+    @property
+    def pid(self) -> int | None:
+        worker = self._lease.worker
+        return worker.pid if worker else None
 
-    def while_reading(self, name: str, rows: int, held_bytes: int) -> None:
-        need = max(_COPIES_WHILE_READING * held_bytes, held_bytes + self._appetite.bytes_for(rows, 0))
-        if shortage := self._book.book(self, need):
-            room, capacity = shortage
-            others = " beside its other jobs" if capacity - room > _SPARE_BYTES else ""
+    def used(self) -> int:
+        return max(held_bytes(pid) - self._held_before, 0) if (pid := self.pid) else 0
+
+    def has_room_for_worker(self) -> bool:
+        """On an otherwise idle node, it is always worth a try."""
+        return not (self._book.is_busy_beside(self) and self._book.shortage(self, _WORKER_BYTES))
+
+    def begin(self, pid: int, is_loading: bool) -> None:
+        """Count what this worker takes from now on."""
+        with self._book.lock:
+            self._held_before, self.ceiling = held_bytes(pid), room_in_process(pid)
+            self.booked, self.is_busy, self._is_marked = _WORKER_BYTES * is_loading, True, None
+            self._book.claims.add(self)
+
+    def while_reading(self, name: str, rows: int, held: int) -> None:
+        """Only the reading itself waits for other jobs, so a table that can never fit is soon refused."""
+        reading = _COPIES_WHILE_READING * held
+        need = max(reading, held + self.appetite.bytes_for(rows, 0))
+        if shortage := self._await(reading, need):
+            room = shortage.capacity if need > shortage.capacity else shortage.room
+            others = " beside its other jobs" if need <= shortage.capacity else ""
             share = room / need / 2  # the partner's table needs room too
             fitting = (
                 f"About {_round_down(rows * share):,} of its rows would fit, beside as many of the partner's"
                 if rows
-                else f"About {_round_down(held_bytes * share / _MB):,} MB of it would fit"
+                else f"About {_round_down(held * share / _MB):,} MB of it would fit"
             )
             raise InputError(
                 f"{name} is too large for this node, which has {room / _MB:,.0f} MB of memory free{others}. "
                 f"{fitting}. Use fewer rows or columns, or give the node more memory."
             )
 
+    def before_opening(self, upload_bytes: int) -> None:
+        """Nothing is booked, since the peer's side of the job may be waiting likewise."""
+        need = _COPIES_WHILE_OPENING * upload_bytes
+        if shortage := self._await(need, need):
+            raise OpenRefusalError(
+                f"The node has too little memory for uploads of {upload_bytes / _MB:,.0f} MB. About "
+                f"{_round_down(shortage.room / _COPIES_WHILE_OPENING / _MB):,} MB would fit. "
+                "Use fewer rows or columns, or give the node more memory."
+            )
+        self.rest()
+
     def before_running(self, shapes: Mapping[str, Shape]) -> None:
         """The refusal rests on public shapes alone, so the other parties hear it."""
         rows = sum(shape.rows for shape in shapes.values())
         cells = sum(shape.rows * max(len(shape.columns), len(shape.types)) for shape in shapes.values())
-        need = self._appetite.bytes_for(rows, cells)
-        if shortage := self._book.book(self, need):
-            if need <= shortage[1]:
+        need = self.appetite.bytes_for(rows, cells)
+        if shortage := self._await(need, need):
+            if need <= shortage.capacity:
                 raise OpenRefusalError("Other jobs hold the memory that this one needs. Run it again later.")
             share = 1.0
-            while share * rows >= 1 and self._appetite.bytes_for(share * rows, share * cells) > shortage[1]:
+            while (
+                share * rows >= 1 and self.appetite.bytes_for(share * rows, share * cells) > shortage.capacity
+            ):
                 share *= 0.95
             raise OpenRefusalError(
                 f"The node has too little memory for tables of {rows:,} rows in all, which need about "
@@ -117,46 +177,32 @@ class Claim:
                 "Use fewer rows or columns, or give the node more memory."
             )
 
+    def rest(self) -> None:
+        """The job waits for others, and takes no more than it has."""
+        with self._book.lock:
+            self.booked, self.is_busy = 0, False
+
     def release(self) -> None:
-        self._book.release(self)
+        with self._book.lock:
+            self._book.claims.discard(self)
 
+    def mark_for_oom_killer(self, is_first: bool) -> None:
+        if is_first != self._is_marked and (pid := self.pid) and pid != os.getpid():
+            self._is_marked = is_first
+            offer_to_oom_killer(pid, is_first)
 
-def free_bytes() -> int:
-    """What this process can still take, within the machine, its container and its own limits."""
-    if (_PROC / "self/limits").exists():
-        return min(_linux_rooms())
-    import psutil
-
-    return int(psutil.virtual_memory().available + psutil.swap_memory().free)
-
-
-def _linux_rooms() -> Iterator[int]:
-    text = "".join((_PROC / name).read_text() for name in ("meminfo", "self/status", "self/limits"))
-    sizes = {name: int(count) * 1024 for name, count in re.findall(r"(\w+):\s+(\d+) kB", text)}
-    yield sizes["MemAvailable"] + sizes["SwapFree"]
-    for limit, used in (("address space", "VmSize"), ("data size", "VmData")):
-        if match := re.search(rf"Max {limit}\s+(\d+)", text):
-            yield int(match[1]) - sizes[used]
-    with suppress(OSError):
-        yield from cgroup_room((_PROC / "self/cgroup").read_text(), Path("/sys/fs/cgroup"))
-
-
-def cgroup_room(memberships: str, root: Path) -> Iterator[int]:
-    """Under each limit above this process, in version 2 or 1. The file cache gives way, so it is free."""
-    for line in memberships.splitlines():
-        _, controllers, path = line.split(":", 2)
-        if controllers not in ("", "memory"):
-            continue
-        limit, usage = ("limit_in_bytes", "usage_in_bytes") if controllers else ("max", "current")
-        group = Path(path.lstrip("/"))
-        for folder in (root / controllers / level for level in (group, *group.parents)):
-            with suppress(OSError, ValueError):  # no such level here, or "max"
-                most, used = (int((folder / f"memory.{name}").read_text()) for name in (limit, usage))
-                counts = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
-                prefix = "total_" if controllers else ""
-                yield (
-                    most - used + sum(int(counts.get(f"{prefix}{s}_file", 0)) for s in ("active", "inactive"))
-                )
+    def _await(self, now: float, in_the_end: float) -> Shortage | None:
+        """Book what is needed now, after waiting for other jobs to end if that would help."""
+        while True:
+            with self._book.lock:
+                shortage = self._book.shortage(self, now, in_the_end)
+                is_hopeless = shortage and in_the_end > shortage.capacity
+                if not shortage or is_hopeless or not self._book.is_busy_beside(self):
+                    # A refused job is busy too: the others wait for it to free what it holds.
+                    self.booked, self.is_busy = 0 if shortage else now, True
+                    return shortage
+                self.rest()
+            self._wait(_POLL_SECONDS)
 
 
 def _round_down(count: float) -> int:

@@ -13,22 +13,23 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mpcnode.errors import InputError, RefusedError
+from mpcnode.errors import InputError, MpcError, RefusedError
 from mpcnode.jobs.noise_options import FINGERPRINT
 from mpcnode.jobs.options import FileFor, FileOption, JobOptions, Own, flag
 from mpcnode.jobs.registry import load_job
-from mpcnode.jobs.spec import Prepared, Shape, Source
+from mpcnode.jobs.spec import Shape, Spending
 from mpcnode.limits import MAX_ROWS
 from mpcnode.node.home.config import Offer, OfferedJob, read_config
 from mpcnode.node.home.folder import Home
 from mpcnode.node.policy.budget import Ledger
 from mpcnode.node.policy.consent import check_allowed, check_explicit, check_parties
 from mpcnode.node.records.audit import audit, log
+from mpcnode.node.records.failures import for_users
 from mpcnode.node.records.store import Store
+from mpcnode.node.workers.orders import INPUT, Hooks, ReadOrder
+from mpcnode.node.workers.pool import Workers
 from mpcnode.proto.peer_pb2 import Ask
 from mpcnode.tables.sources import Export, locate_input
-
-INPUT = "input"
 
 
 @dataclass(frozen=True)
@@ -43,24 +44,15 @@ class ApprovedJob:
     lanes: int = 0
     max_peer_rows: int = MAX_ROWS
     contributors: tuple[str, ...] = ()  # in the order of their names
-    charge: Callable[[Prepared[Any]], None] = lambda prepared: None  # to an offer's privacy budget
+    charge: Callable[[Spending | None], None] = lambda spending: None  # to an offer's privacy budget
     check_peer: Callable[[Shape | None], None] = lambda shape: None
 
     @property
     def has_table(self) -> bool:
         return INPUT in self.files
 
-    def source(self, scratch: Path, party: str, parties: tuple[str, ...] = ()) -> Source:
-        files = {name: _as_file(file, scratch / f"{name}.parquet") for name, file in self.files.items()}
-        return Source(files.pop(INPUT), self.input_name, scratch, files, party, parties)
-
-
-def _as_file(source: Path | Export, copy: Path) -> Path:
-    if isinstance(source, Path):
-        return source
-    with copy.open("wb") as file:
-        source.write_parquet(file)
-    return copy
+    def read_order(self, scratch: Path, party: str, parties: tuple[str, ...] = ()) -> ReadOrder:
+        return ReadOrder(self.job, self.options, self.files, self.input_name, scratch, party, parties)
 
 
 def read_options(text: str) -> dict[str, Any]:
@@ -82,11 +74,11 @@ class Offers:
         self._reloading = threading.Lock()
         self.problems: list[str] = []  # why the last change to node.toml is not, or not wholly, in force
 
-    def validate(self) -> None:
+    def validate(self, workers: Workers) -> None:
         """Check each offer's options, and read its input as a job would."""
         for name, offer in self._home.config.offers.items():
             for approved, where in self._validate_offer(name, offer):
-                self._validate_input(approved, where)
+                self._validate_input(approved, where, workers)
 
     def reload(self) -> None:
         """Take the offers as node.toml has them now. One that has become wrong stays as it was."""
@@ -161,7 +153,7 @@ class Offers:
             raise RefusedError(f"Its offer takes inputs of at most {offer.max_peer_rows:,} rows.")
         if self._store.runs_in_last_day(ask.dataset) >= offer.runs_per_day:
             raise RefusedError(f"Its daily limit of {offer.runs_per_day} for {ask.dataset} has been reached.")
-        charge = partial(self._charge, peer, ask, options)
+        charge = partial(self._charge, peer, ask)
         return ApprovedJob(
             ask.job,
             options,
@@ -172,10 +164,8 @@ class Offers:
             check_peer=partial(_check_fingerprint, ask),
         )
 
-    def _charge(self, peer: str, ask: Ask, options: JobOptions, prepared: Prepared[Any]) -> None:
+    def _charge(self, peer: str, ask: Ask, spending: Spending | None) -> None:
         """Only the input tells whether a run repeats an earlier one, so this follows `admit`."""
-        spending_of = load_job(ask.job).spending
-        spending = spending_of(options, prepared) if spending_of else None
         if spending is None or math.isinf(spending.epsilon):  # by offering --exact, the owner waives ε
             return
         fingerprints = spending.fingerprint, ask.noise_fingerprint
@@ -238,17 +228,18 @@ class Offers:
                 raise InputError(f"There is no file {path}.")
         return ApprovedJob(job, options, files, files[INPUT].name)
 
-    def _validate_input(self, approved: ApprovedJob, where: str) -> None:
-        with tempfile.TemporaryDirectory(dir=self._home.work_path) as scratch:
+    def _validate_input(self, approved: ApprovedJob, where: str, workers: Workers) -> None:
+        with tempfile.TemporaryDirectory(dir=self._home.work_path) as scratch, workers.lent() as worker:
             try:
-                load_job(approved.job).prepare(
-                    approved.source(Path(scratch), self._home.config.name), approved.options
-                )
+                worker.load(Hooks(), approved.job, None)
+                worker.prepare(Hooks(), approved.read_order(Path(scratch), self._home.config.name))
             except InputError as error:
                 # The message may quote cells, and a node's standard error is usually a log.
                 command = f"mpc run {approved.job} --dry-run"
                 hint = f"To see why, run `{command}` on {approved.input_name} with its options."
                 raise InputError(f"{where}. {error if sys.stderr.isatty() else hint}") from None
+            except Exception as error:
+                raise MpcError(f"{where}. {for_users(error, '', self._home.path)}") from None
 
 
 def _check_fingerprint(ask: Ask, shape: Shape | None) -> None:

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from mpcnode.errors import InputError, MpcError
-from mpcnode.node.execution.warming import COMPILING
 from mpcnode.node.records.audit import audit, now
 from mpcnode.node.records.failures import CutUploadError
 from mpcnode.node.records.metrics import Metrics
 from mpcnode.node.records.store import Store
 from mpcnode.node.tasks.states import State
+from mpcnode.node.workers.orders import COMPILING
 from mpcnode.proto.control_pb2 import Failure, JobRecord, RunEvent, Stage
 
 # Stands in the records for an InputError's own text, which may quote a cell.
@@ -29,6 +29,7 @@ class Journal:
         self._store = store
         self._metrics = metrics
         self._has_said_compiling = False
+        self._has_said_memory = False
         self._awaited: set[str] = set()
         record.id, record.submitted_at = secrets.token_hex(6), now()
         self.enter(State.PREPARING)
@@ -60,6 +61,13 @@ class Journal:
         if party not in self._awaited:
             self._awaited.add(party)
             self._tell(RunEvent(waiting_for=party))
+
+    def say_waiting_for_memory(self) -> None:
+        if self.record.state == State.RUNNING:
+            self.enter(State.QUEUED)
+        if not self._has_said_memory:
+            self._has_said_memory = True
+            self.notice("Other jobs hold the memory that this one needs, so it waits for them.")
 
     def say_compiling(self) -> None:
         if not self._has_said_compiling and self.record.state != State.WAITING:

@@ -11,6 +11,7 @@ from mpcnode.node.records.metrics import Metrics
 from mpcnode.node.records.results import KeptResults
 from mpcnode.node.records.store import Store
 from mpcnode.node.uploads.inbox import Inbox
+from mpcnode.node.workers.pool import Workers
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Services:
     partners: Partners
     rendezvous: Rendezvous
     inbox: Inbox
+    workers: Workers
     memory: MemoryBook
     readers: Places  # bounds how many inputs are read at once
     is_trial: bool  # then the peer belongs to the same user, who need not consent to each column

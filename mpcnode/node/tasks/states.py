@@ -10,7 +10,7 @@ class State(StrEnum):
     QUEUED = auto()  # for a place on each node
     RUNNING = auto()
     FINISHING = auto()  # writing results after the last message, so the peer may go
-    STOPPING = auto()  # told to stop, though its thread may still be inside a long step
+    STOPPING = auto()  # told to stop, though its worker may still be inside a long step
     DONE = auto()
     FAILED = auto()
     CANCELLED = auto()

@@ -4,25 +4,19 @@ import json
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from mpcnode.disk import flush_to_disk
 from mpcnode.errors import MpcError, RefusedError
 from mpcnode.jobs.options import PartyName
-from mpcnode.jobs.registry import load_job
-from mpcnode.jobs.runner import NodeSetup, run_job
-from mpcnode.jobs.spec import Prepared
-from mpcnode.net.channel import Link
-from mpcnode.net.streams import LinkBrokenError
-from mpcnode.node.execution import executors, warming
+from mpcnode.jobs.spec import Shape
+from mpcnode.net.channel import Link, LinkBrokenError
+from mpcnode.node.execution import executors
 from mpcnode.node.peers.session import Pairing, Progress
 from mpcnode.node.policy.budget import OverBudgetError
-from mpcnode.node.policy.memory import Claim
 from mpcnode.node.policy.offers import ApprovedJob
 from mpcnode.node.records.failures import (
     AbsenceError,
@@ -32,17 +26,19 @@ from mpcnode.node.records.failures import (
     for_users,
 )
 from mpcnode.node.tasks.journal import Journal
+from mpcnode.node.tasks.labour import Labour
 from mpcnode.node.tasks.services import Services
 from mpcnode.node.tasks.states import TRANSITIONS, UNLISTED, Event, State
 from mpcnode.node.tasks.workspace import Workspace
 from mpcnode.node.uploads.gathering import Gathering
+from mpcnode.node.workers.orders import Hooks, RunOrder, TableFacts
 from mpcnode.proto.control_pb2 import JobRecord
 from mpcnode.proto.peer_pb2 import Ask, Lineup
 from mpcnode.shared.schema import Roster
-from mpcnode.tables.room import checking_room
 
 _GRACE_SECONDS = 1.0  # for frames and signals that travel on separate streams to catch up with each other
 _FLUSH_SECONDS = 60.0
+_SHORTEST_WAIT_SECONDS = 0.2  # less is the round trip of the signals, which is part of the job
 
 
 class Task:
@@ -59,8 +55,9 @@ class Task:
         self.state = State.PREPARING
         self.journal = Journal(record, services.home.path, services.store, services.metrics)
         self.workspace = Workspace(services.home, record.id)
-        self.memory = Claim(services.memory, record.job)
+        self.labour = Labour(services, self.journal, self.workspace, self.check)
         self.seconds = 0.0
+        self._waited_seconds = 0.0  # after its turn had come
         self._services = services
         self._pairing = pairing
         self._on_bad_submission = on_bad_submission
@@ -76,7 +73,7 @@ class Task:
             raise self._error
 
     def stop(self, error: MpcError, event: Event = Event.TOLD_TO_STOP) -> None:
-        """End the job from outside. The client is told promptly, even while a long step is under way."""
+        """End the job from outside. Its worker is killed, unless the step that it is in soon gives up."""
         with self._services.changed:
             if not self._apply(event):
                 return
@@ -85,7 +82,7 @@ class Task:
                 self._pairing.end()
                 if self._pairing.link:
                     self._pairing.link.abort()
-        _later(self._end, error)
+        _later(self._force_end, error)
 
     def abandon(self, error: BaseException) -> None:
         """End a job that is not running, or no longer."""
@@ -103,7 +100,7 @@ class Task:
             and not isinstance(error, CutUploadError)
         ):
             self._on_bad_submission(self)
-        self.memory.release()
+        self.labour.finish()
         self._end(error)
         if pairing and pairing.link:
             pairing.link.close(2 * _GRACE_SECONDS)
@@ -115,9 +112,8 @@ class Task:
             report = self._run(approved, wait_seconds)
         except BaseException as error:  # polars raises its panics outside Exception
             self.abandon(error)
-            traceback.clear_frames(error.__traceback__)  # they hold the job's tables
+            traceback.clear_frames(error.__traceback__)  # in a trial, they hold the job's tables
             return
-        self.memory.release()
         self._end(report)
         if self._pairing and self._pairing.link:
             if self.record.kind == "offer" and not _is_one_sided(approved):
@@ -136,15 +132,13 @@ class Task:
         if approved.contributors:
             self._gathering = self._begin_gathering(approved)
         self.workspace.create()
-        self.memory.note_output(approved.options.agreed().get("output"))
-        warming.import_job(approved.job)
         executor_name = approved.executor or config.executor
         executors.check_executor(executor_name, config.ray_address)
-        prepared = self._prepare(approved) if approved.has_table else None
+        table = self._prepare(approved) if approved.has_table else None
         self._advance(Event.INPUT_CHECKED)
 
         wait_began = time.perf_counter()
-        pairing = self._meet(approved, prepared, wait_seconds)
+        pairing = self._meet(approved, table, wait_seconds)
         self._advance(Event.PEER_MET)
         if self._gathering:
             left, journal = wait_seconds - (time.perf_counter() - wait_began), self.journal
@@ -153,7 +147,7 @@ class Task:
             )
         self._advance(Event.UPLOADS_ARRIVED)
 
-        with services.rendezvous.turn(self, pairing) as link:
+        with services.rendezvous.turn(self, pairing, partial(self.labour.get_ready, approved)) as link:
             began = time.perf_counter()
             self._advance(Event.PLACES_TAKEN)
             self.journal.audit(
@@ -161,10 +155,11 @@ class Task:
                 fingerprint=pairing.session.peer.fingerprint,
                 contributors=approved.contributors,
                 options=approved.options.agreed(),
-                rows=prepared and prepared.shape.rows,
-                columns=prepared and prepared.shape.columns,
+                rows=table and table.shape.rows,
+                columns=table and table.shape.columns,
             )
-            fields = self._compute(approved, prepared, link, executor_name)
+            fields = self._compute(approved, pairing, link, executor_name)
+        began += self._waited_seconds
         fields |= {
             "name": self.record.name,
             "started_at": self.record.submitted_at,
@@ -186,7 +181,7 @@ class Task:
         return report
 
     def _compute(
-        self, approved: ApprovedJob, prepared: Prepared[Any] | None, link: Link, executor_name: str
+        self, approved: ApprovedJob, pairing: Pairing, link: Link, executor_name: str
     ) -> dict[str, Any]:
         config, gathering = self._services.home.config, self._gathering
 
@@ -197,29 +192,46 @@ class Task:
 
         if executor_name == "ray":
             self.journal.show_stage("Starting Ray workers", 0)
-        # A busy machine must not make a trial's loopback look far, which would change its traffic.
-        distance = "near" if self._services.is_trial else config.link
-        most = approved.lanes or config.lanes
-        with executors.open_executor(executor_name, config.ray_address, most, self.check) as (run, lanes):
-            setup = NodeSetup(
-                config.name,
-                self.record.peer,
-                lanes,
-                run,
-                distance,
-                self.journal.show_stage,
-                approved.max_peer_rows,
-                on_hang_up,
-                check_peer=approved.check_peer,
-                check_sizes=self.memory.before_running,
-            )
-            if gathering:
-                uploads = gathering.open_uploads(link)
-                setup = replace(setup, job_name=self.record.name, uploads=uploads, deliver=gathering.deliver)
-            fields = run_job(approved.job, approved.options, prepared, link, setup, self.workspace.out)
-        for notice in fields["notices"][len(prepared.notices) if prepared else 0 :]:  # those about the result
+        hooks = Hooks(
+            check=self.check,
+            check_peer=approved.check_peer,
+            check_sizes=partial(self._book_memory, pairing),
+            deliver=gathering.deliver if gathering else Hooks().deliver,
+            on_hang_up=on_hang_up,
+            show_stage=self.journal.show_stage,
+            say_compiling=self.journal.say_compiling,
+        )
+        order = RunOrder(
+            approved.job,
+            approved.options,
+            config.name,
+            self.record.peer,
+            executor_name,
+            config.ray_address,
+            approved.lanes or config.lanes,
+            # A busy machine must not make a trial's loopback look far, which would change its traffic.
+            "near" if self._services.is_trial else config.link,
+            approved.max_peer_rows,
+            self.workspace.out,
+            self.record.name if gathering else "",
+            gathering.open_uploads(link, self.labour.memory.before_opening) if gathering else {},
+        )
+        fields, table = self.labour.run(hooks, order, link), self.labour.table
+        for notice in fields["notices"][len(table.notices) if table else 0 :]:  # those about the result
             self.journal.notice(notice)
         return gathering.with_traffic(fields) if gathering else fields
+
+    def _book_memory(self, pairing: Pairing, shapes: Mapping[str, Shape]) -> None:
+        began = time.perf_counter()
+        self._services.rendezvous.book_memory(
+            self, pairing, partial(self.labour.memory.before_running, shapes)
+        )
+        if (seconds := time.perf_counter() - began) > _SHORTEST_WAIT_SECONDS:
+            self._waited_seconds = seconds
+        with self._services.changed:
+            self.check()
+            if self.record.state == State.QUEUED:
+                self.journal.enter(State.RUNNING)
 
     def _begin_gathering(self, approved: ApprovedJob) -> Gathering:
         home, pins, inbox = self._services.home, self._services.partners.pins, self._services.inbox
@@ -238,46 +250,32 @@ class Task:
             if isinstance(pairing.error, RefusedError) and not pairing.has_reached(Progress.PEER_KEPT):
                 raise pairing.error
 
-    def _prepare(self, approved: ApprovedJob) -> Prepared[Any]:
-        def check_room(rows: int, held_bytes: int) -> None:
-            self.check()
-            self.memory.while_reading(approved.input_name, rows, held_bytes)
-
-        with self._services.readers.taken_by(self), checking_room(check_room):
-            for path in approved.files.values():
-                if isinstance(path, Path) and path.suffix == ".shares" and path.is_file():  # read whole
-                    check_room(0, path.stat().st_size)
-            began, name = time.perf_counter(), self._services.home.config.name
-            prepared = load_job(approved.job).prepare(
-                approved.source(self.workspace.scratch, name, self._roster(approved).parties),
-                approved.options,
-            )
-            self.seconds += time.perf_counter() - began
-        for notice in prepared.notices:
+    def _prepare(self, approved: ApprovedJob) -> TableFacts:
+        with self._services.readers.taken_by(self):
+            table = self.labour.prepare(approved, self._roster(approved).parties)
+        self.seconds += table.seconds
+        for notice in table.notices:
             self.journal.notice(notice)
         self.check()
-        approved.charge(prepared)
-        return replace(prepared, describe=list)  # which would keep the file's cells in memory
+        approved.charge(table.spending)
+        return table
 
-    def _meet(self, approved: ApprovedJob, prepared: Prepared[Any] | None, wait_seconds: float) -> Pairing:
+    def _meet(self, approved: ApprovedJob, table: TableFacts | None, wait_seconds: float) -> Pairing:
         record = self.record
         if self._pairing:
             with self._services.changed:
                 self._pairing.accept()
             return self._pairing
-        lineup = Lineup(contributors=approved.contributors, has_no_table=not prepared)
+        lineup = Lineup(contributors=approved.contributors, has_no_table=not table)
         ask = Ask(name=record.name, lineup=lineup)
-        if record.kind == "peer-dataset" and prepared:
-            spending_of = load_job(approved.job).spending
+        if record.kind == "peer-dataset" and table:
             ask = Ask(
                 dataset=record.name,
                 job=approved.job,
                 options_json=json.dumps(approved.options.agreed()),
-                source_run=str(prepared.shape.public.get("source_run") or ""),
-                rows=prepared.shape.rows,
-                noise_fingerprint=spending_of(approved.options, prepared).fingerprint
-                if spending_of
-                else None,
+                source_run=str(table.shape.public.get("source_run") or ""),
+                rows=table.shape.rows,
+                noise_fingerprint=table.spending.fingerprint if table.spending else None,
             )
         with self._services.changed:
             self._pairing = self._services.rendezvous.meet(
@@ -319,6 +317,10 @@ class Task:
                 self._services.changed.wait_for(lambda: self._error or pairing.error, 3 * _GRACE_SECONDS)
             return self._error or pairing.error or error
         return self._error or for_users(error, self.record.id, self._services.home.path)
+
+    def _force_end(self, error: MpcError) -> None:
+        self.labour.interrupt()
+        self._end(error)
 
     def _end(self, outcome: MpcError | dict[str, Any]) -> None:
         """Record the error or the report, and tell the client, once."""

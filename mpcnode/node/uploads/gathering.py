@@ -8,6 +8,7 @@ import json
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import product
 from typing import Any
 
 from mpcnode.errors import MpcError, PeerLostError, ProtocolError, RefusedError
@@ -93,16 +94,29 @@ class Gathering:
                     announce(name)
                 self._inbox.changed.wait(_NOTICE_SECONDS)
 
-    def open_uploads(self, link: Link) -> dict[str, bytes]:
-        """This node's half from each contributor, in the clear."""
+    def open_uploads(self, link: Link, check_room: Callable[[int], None]) -> dict[str, bytes]:
+        """This node's half from each contributor, in the clear. `check_room` may refuse their size."""
         self._forwarder = Forwarder(link, self._name == self._roster.nodes[0])
+        sizes: list[int] = []
+
+        def check_forwarded(terms: Terms, size: int) -> None:
+            check_acceptable(terms, size, self._home)
+            if objection := self._objection(terms):
+                raise OpenRefusalError(objection)
+            sizes.append(size)
+            check_room(sum(sizes))
+
+        with self._inbox.changed, suppress(FileNotFoundError):
+            files = product(self._held_here().values(), self._roster.nodes)
+            sizes += (self._inbox.file(upload, node, "upload").stat().st_size for upload, node in files)
+        check_room(sum(sizes))
         with self._inbox.changed:  # so that none is replaced meanwhile
             held = self._held_here()
             own, others = (
                 {name: self._read(upload, node) for name, upload in held.items()}
                 for node in (self._name, self._peer)
             )
-        forwarded = self._forwarder.swap(others, self._check_forwarded)
+        forwarded = self._forwarder.swap(others, check_forwarded)
         opened = {}
         for name in self._roster.contributors:
             found = [halves[name] for halves in (own, forwarded) if name in halves]
@@ -214,11 +228,6 @@ class Gathering:
                     "Agree on one value and run again."
                 )
         return None
-
-    def _check_forwarded(self, terms: Terms, size: int) -> None:
-        check_acceptable(terms, size, self._home)
-        if objection := self._objection(terms):
-            raise OpenRefusalError(objection)
 
     def _read(self, upload: StoredUpload, node: str) -> Half:
         try:

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import grpc
@@ -14,7 +14,7 @@ from mpcnode.node.home.folder import Home, write_whole
 from mpcnode.node.home.identity import Card
 from mpcnode.node.home.pins import Pins
 from mpcnode.node.peers.session import works_with
-from mpcnode.node.policy.memory import free_bytes
+from mpcnode.node.policy.memory import MemoryBook
 from mpcnode.node.records.audit import audit
 from mpcnode.node.records.failures import OpenRefusalError
 from mpcnode.node.uploads.envelope import VALID_DAYS, BrokenSealError, Envelope, Terms
@@ -38,7 +38,8 @@ _MAX_TERMS_BYTES = 1 << 18
 
 
 class UploadService(uploads_pb2_grpc.UploadsServicer):
-    def __init__(self, home: Home, pins: Pins, inbox: Inbox) -> None:
+    def __init__(self, home: Home, pins: Pins, inbox: Inbox, memory: MemoryBook) -> None:
+        self._memory = memory
         self._home = home
         self._name = home.config.name
         self._pins = pins
@@ -65,8 +66,10 @@ class UploadService(uploads_pb2_grpc.UploadsServicer):
         terms = None
         try:
             terms = self._read_terms(manifest, caller)
-            self._check(terms, manifest)
-            with tempfile.TemporaryDirectory(dir=self._home.work_path) as temporary:
+            with (
+                self._admitted(terms, manifest),
+                tempfile.TemporaryDirectory(dir=self._home.work_path) as temporary,
+            ):
                 folder = Path(temporary) / "upload"
                 for node, size in zip(terms.roster.nodes, manifest.sizes, strict=True):
                     sealed = _take(pieces, size)
@@ -132,14 +135,17 @@ class UploadService(uploads_pb2_grpc.UploadsServicer):
                 return terms
         raise damaged(caller.name, self._name)
 
-    def _check(self, terms: Terms, manifest: Manifest) -> None:
+    @contextmanager
+    def _admitted(self, terms: Terms, manifest: Manifest) -> Iterator[None]:
         check_acceptable(terms, max(manifest.sizes), self._home)
         self._inbox.check_new(terms)
-        if _COPIES_WHILE_CHECKING * max(manifest.sizes) > free_bytes():
-            raise OpenRefusalError(
-                f"{self._name} has too little memory for the upload of {terms.contributor}. "
-                "Use fewer rows or columns."
-            )
+        with self._memory.reserved(_COPIES_WHILE_CHECKING * max(manifest.sizes)) as fits:
+            if not fits:
+                raise OpenRefusalError(
+                    f"{self._name} has too little memory free for the upload of {terms.contributor}. "
+                    "Use fewer rows or columns, or try again when it runs fewer jobs."
+                )
+            yield
 
     def _note_refusal(self, contributor: str, terms: Terms | None, reason: str) -> None:
         name = terms.name if terms else ""

@@ -3,7 +3,10 @@
 Its options use every marker. It computes nothing in secret, and only the tests' launcher registers it.
 """
 
+import ctypes
 import math
+import os
+import sys
 import time
 from pathlib import Path
 from typing import Annotated
@@ -35,6 +38,11 @@ def prepare(source, options):
     text = source.path.read_text()
     if "bad" in text:
         raise InputError(f"The cell {text.strip()!r} is wrong.")
+    if options.fault == "segfault":
+        print(text, file=sys.stderr, flush=True)
+        ctypes.string_at(0)
+    if options.fault == "slow":
+        time.sleep(1.1)
     shape = Shape(
         rows=len(text.splitlines()), public={"source_run": options.source_run, "fingerprint": _seed(text)}
     )
@@ -57,7 +65,18 @@ def spending(options, prepared):
 def run(run, text):
     party, options = run.party, run.options
     (run.out / "own.txt").write_text(text)
-    party.stage("swapping", 0.5)
+    party.stage(f"swapping in {os.getpid()}", 0.5)
+    if options.fault == "frozen":  # in a library that keeps the interpreter's lock
+        ctypes.PyDLL(None).sleep(600)
+    if options.fault == "hog":
+        hoard = []
+        while len(hoard) < 200:
+            hoard.append(np.ones(10**7, np.uint8))
+            time.sleep(0.005)
+    if options.fault == "native hog":
+        import polars as pl
+
+        pl.int_range(2**28, eager=True)
     if options.fault == "hang up":
         run.hang_up()
     while options.busy_until and not Path(options.busy_until).exists():

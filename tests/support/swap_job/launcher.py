@@ -3,12 +3,12 @@
 import sys
 
 if __name__ == "__main__":
-    import mpcnode.version
     from mpcnode.jobs.registry import JOBS
+    from mpcnode.node.peers import session
 
     JOBS["swap"] = "tests.support.swap_job"
     if sys.argv[2:]:
-        mpcnode.version.VERSION = sys.argv.pop()
+        session.VERSION = sys.argv.pop()
 
     from mpcnode.node.__main__ import main
 

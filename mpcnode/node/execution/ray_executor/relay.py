@@ -3,9 +3,8 @@
 Frames wait only in the bounded windows of the two links, which add up, so `Transport`'s promise holds.
 """
 
-import logging
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -14,10 +13,10 @@ from typing import Any
 
 from mpcnode.compute.lanes import run_on_threads
 from mpcnode.errors import MpcError
-from mpcnode.net.channel import Channel, Link, Transport
-from mpcnode.net.streams import LinkBrokenError
-from mpcnode.node.execution.ray_executor.worker import Failure, open_streams, receive_object, send_object
-from mpcnode.node.records.audit import log
+from mpcnode.net.channel import Channel, Link, LinkBrokenError, Transport
+from mpcnode.net.local import pass_frames
+from mpcnode.node.execution.ray_executor.worker import open_streams, receive_object, send_object
+from mpcnode.node.records.failures import Failure, OutOfMemoryError
 
 
 class Relay:
@@ -47,8 +46,7 @@ class Relay:
         threading.Thread(target=_pass_to_worker, args=(peer, frames), name="relay", daemon=True).start()
         with ThreadPoolExecutor(1, thread_name_prefix="tasks") as pool, closing(orders):
             sending = pool.submit(_send_lane, lane, orders)
-            for frame in _until_closed(frames):
-                peer.send(frame)
+            pass_frames(frames, peer)
             try:
                 outcome = receive_object(orders)
             except LinkBrokenError:
@@ -58,7 +56,9 @@ class Relay:
                 ) from None
         sending.result()
         if isinstance(outcome, Failure):
-            raise _error(outcome)
+            if outcome.kind is OutOfMemoryError:
+                raise MpcError("A Ray worker ran out of memory. Give its machine more, or use fewer lanes.")
+            raise outcome.error()
         return outcome
 
 
@@ -72,20 +72,4 @@ def _send_lane(lane: Any, orders: Channel) -> None:
 
 def _pass_to_worker(peer: Transport, frames: Transport) -> None:
     with closing(frames), suppress(MpcError):
-        for frame in _until_closed(peer):
-            frames.send(frame)
-
-
-def _until_closed(transport: Transport) -> Iterator[bytes]:
-    with suppress(MpcError):
-        while True:
-            yield transport.receive()
-
-
-def _error(failure: Failure) -> MpcError:
-    if not isinstance(failure.kind, str):
-        return failure.kind.__new__(failure.kind, failure.message)  # not every __init__ takes a message
-    if failure.kind == "MemoryError":
-        return MpcError("A Ray worker ran out of memory. Give its machine more, or use fewer lanes.")
-    log("lane crashed", logging.ERROR, error=failure.kind, where=failure.where)
-    return MpcError(f"A lane failed with an unexpected {failure.kind}. The node's log says where.")
+        pass_frames(peer, frames)

@@ -8,36 +8,19 @@ import itertools
 import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any
 
 import grpc
 import numpy as np
 
-from mpcnode.errors import MpcError
 from mpcnode.net import tls
 from mpcnode.net.channel import Channel, Link, Transport
 from mpcnode.net.streams import GrpcLink, serve_lanes
 from mpcnode.node.home.identity import certificate_of, new_identity
-from mpcnode.node.records.failures import where_raised
+from mpcnode.node.records.failures import Failure
 
 _SERVER_THREADS = 4  # for one lane's streams, and the last lane's while they close
-
-
-@dataclass(frozen=True)
-class Failure:
-    """Of an error that is not meant for users, only the kind and place travel: its text may quote a cell."""
-
-    kind: type[MpcError] | str
-    message: str
-    where: list[str]
-
-    @classmethod
-    def of(cls, error: BaseException) -> Self:
-        if isinstance(error, MpcError):
-            return cls(type(error), str(error), [])
-        kind = "MemoryError" if isinstance(error, MemoryError) else type(error).__name__
-        return cls(kind, "", where_raised(error))
 
 
 class Worker:

@@ -29,6 +29,16 @@ def widen(party: Party, flags: Flags, bits: int) -> Ints:
     return Ints(party.index, values, bits)
 
 
+def lengthen(party: Party, shared: Ints, bits: int) -> Ints:
+    """Numbers whose top bit is clear, in a ring of `bits`. Cost: one OT each, and the bits that are added."""
+    if bits <= shared.bits:
+        return shared.narrow(bits)
+    # Such shares have wrapped around just if either one's top bit is set.
+    tops = shared.values.reshape(-1) >> np.uint64(shared.bits - 1)
+    wraps = tops - _times_choice(party, 1, tops.astype(np.uint8), tops, bits - shared.bits)
+    return Ints(party.index, shared.values - (wraps << np.uint64(shared.bits)).reshape(shared.shape), bits)
+
+
 def to_ints(party: Party, shared: Bits, bits: int, signed: bool = False) -> Ints:
     """One number mod 2^bits an instance. Cost: one OT a wire, and `bits` - k bits for wire k."""
     # Wires that are widened together share a round trip, but all pay for the ring of the lowest.

@@ -15,58 +15,72 @@ import numpy as np
 
 from mpcnode.arrays import Array, Blocks
 from mpcnode.crypto.aes import Prg
+from mpcnode.crypto.aes_rounds import LANE_WORDS, LANES, empty_round_keys, encrypt, expand_keys
 from mpcnode.crypto.kernel import kernel
-from mpcnode.crypto.parameters import LPN_READS, LPN_SETS
+from mpcnode.crypto.parameters import LPN_READS
 from mpcnode.crypto.prefetch import prefetch
-from mpcnode.crypto.simd import load, splat_block, store, word_at
+from mpcnode.crypto.simd import counting, load, splat_block, store, word_at
 
 WIDE = 4
-_ROWS_AHEAD = 6
-_READ_BITS = max(lpn.secret for lpn in LPN_SETS).bit_length() - 1
-_ROW_BYTES = -(-LPN_READS * _READ_BITS // 8)
+_READ_BYTES = 3
+_ROW_BYTES = 32  # two blocks of AES in counter mode
+_ROWS_AT_ONCE = 8
+_ROWS_HELD = 2 * _ROWS_AT_ONCE
+_ROWS_AHEAD = 5
 _ALL_ONES = np.uint64(2**64 - 1)
 _NOT_LOWEST = np.uint64(2**64 - 2)
 
 
 class LpnCode:
-    """Encodes `rows` more rows of a public random matrix on each call."""
+    """Encodes `rows` further rows of a random matrix on each call, under new keys from a public stream."""
 
-    def __init__(self, matrix: Prg, secret: Blocks, instances: int, rows: int) -> None:
-        self._matrix = matrix
+    def __init__(self, keys: Prg, secret: Blocks, instances: int, rows: int) -> None:
+        self._blocks = rows * instances
+        self._keys = keys
         self._secret = secret
-        self._reads = np.empty(rows * _ROW_BYTES + 8, np.uint8)  # a word is loaded at each read
+        self._round_keys = empty_round_keys()
+        self._reads = np.zeros(_ROWS_HELD * _ROW_BYTES + 8, np.uint8)  # a word is loaded at each read
         self._encode = {1: _encode_one, WIDE: _encode_wide}[instances]
 
     def add_to(self, noise: Blocks) -> None:
         """Clear each block's lowest bit, then XOR its row's reads of the secret into it."""
-        self._matrix.fill(self._reads)
-        self._encode(noise, self._secret, self._reads)
+        self._encode(
+            noise[: self._blocks], self._secret, self._keys.blocks(LANES), self._round_keys, self._reads
+        )
 
 
 @kernel
 def _place(reads: Array, row: int, read: int, mask: np.uint64) -> Any:
-    bit = read * _READ_BITS
-    return word_at(load(reads, row * _ROW_BYTES + (bit >> 3), 1), 0) >> np.uint64(bit & 7) & mask
+    return word_at(load(reads, (row & _ROWS_HELD - 1) * _ROW_BYTES + read * _READ_BYTES, 1), 0) & mask
 
 
 @kernel
-def _encode(noise: Blocks, secret: Blocks, reads: Array, words: int) -> None:
+def _draw_rows(first: int, round_keys: Array, reads: Array) -> None:
+    store(reads, (first & _ROWS_HELD - 1) * _ROW_BYTES, encrypt(counting(2 * first, 32), round_keys))
+
+
+@kernel
+def _encode(noise: Blocks, secret: Blocks, keys: Blocks, round_keys: Array, reads: Array, words: int) -> None:
+    """The matrix is drawn just ahead of its use, while the CPU waits for the secret anyway."""
     mask = np.uint64(secret.size // words - 1)  # the secret's length is a power of two
     keep = splat_block(_NOT_LOWEST, _ALL_ONES, words)
-    rows = len(reads) // _ROW_BYTES
-    for row in range(rows):
+    expand_keys(load(keys, 0, LANE_WORDS), round_keys)
+    _draw_rows(0, round_keys, reads)
+    for row in range(noise.size // words):
+        if row % _ROWS_AT_ONCE == 0:
+            _draw_rows(row + _ROWS_AT_ONCE, round_keys, reads)
         total = load(noise, row * words, words) & keep
         for read in range(LPN_READS):
-            prefetch(secret, _place(reads, min(row + _ROWS_AHEAD, rows - 1), read, mask) * np.uint64(words))
+            prefetch(secret, _place(reads, row + _ROWS_AHEAD, read, mask) * np.uint64(words))
             total ^= load(secret, _place(reads, row, read, mask) * np.uint64(words), words)
         store(noise, row * words, total)
 
 
 @kernel
-def _encode_one(noise: Blocks, secret: Blocks, reads: Array) -> None:
-    _encode(noise, secret, reads, 2)
+def _encode_one(noise: Blocks, secret: Blocks, keys: Blocks, round_keys: Array, reads: Array) -> None:
+    _encode(noise, secret, keys, round_keys, reads, 2)
 
 
 @kernel
-def _encode_wide(noise: Blocks, secret: Blocks, reads: Array) -> None:
-    _encode(noise, secret, reads, 8)
+def _encode_wide(noise: Blocks, secret: Blocks, keys: Blocks, round_keys: Array, reads: Array) -> None:
+    _encode(noise, secret, keys, round_keys, reads, 8)

@@ -30,7 +30,12 @@ def pack(items: Array, width: int) -> Array:
     if width == size == 1:
         return np.packbits(source & 1, bitorder="little")
     packed = np.empty(packed_bytes(count, width) + _SLACK, np.uint8)
-    _pack(np.concatenate((source, np.zeros(_SLACK, np.uint8))), count, size, width, packed)
+    done = count & -8 if size == 1 else max(count - _SLACK, 0) & -8
+    if size == 1:
+        _pack_eights(source[:done].view(np.uint64), width, packed)
+    else:
+        _pack(source, done, size, width, packed)
+    _pack(_with_slack(source[done * size :]), count - done, size, width, packed[done * width // 8 :])
     return packed[:-_SLACK]
 
 
@@ -44,7 +49,12 @@ def unpack_rows(packed: Array, count: int, width: int, size: int | None = None) 
     if width == size == 1:
         return np.unpackbits(packed, count=count, bitorder="little").reshape(count, 1)
     rows = np.zeros(count * size + _SLACK, np.uint8)
-    _unpack(np.concatenate((packed, np.zeros(_SLACK, np.uint8))), count, size, width, rows)
+    done = max(count - 8 * _SLACK, 0) & -8 if width else 0
+    if size == 1:
+        _unpack_eights(packed, width, rows[:done].view(np.uint64))
+    else:
+        _unpack(packed, done, size, width, rows)
+    _unpack(_with_slack(packed[done * width // 8 :]), count - done, size, width, rows[done * size :])
     return rows[:-_SLACK].reshape(count, size)
 
 
@@ -72,6 +82,38 @@ def clear_above(rows: Rows, width: int) -> Rows:
     if width % 8:
         rows[:, -1] &= (1 << width % 8) - 1
     return rows
+
+
+def _with_slack(end: Array) -> Array:
+    return np.concatenate((end, np.zeros(_SLACK, np.uint8)))
+
+
+@kernel
+def _fields(span: int, bits: int) -> np.uint64:
+    """A word with the lowest `bits` of each `span` set."""
+    return np.uint64(2**64 - 1) // (np.uint64(2**64 - 1) >> np.uint64(64 - span)) * np.uint64((1 << bits) - 1)
+
+
+@kernel
+def _pack_eights(words: Array, width: int, packed: Array) -> None:
+    """Eight one-byte items at a time: close the gaps in each pair, then in each four, then in all."""
+    ones, twos, fours = _fields(16, width), _fields(32, 2 * width), _fields(64, 4 * width)
+    for at in range(len(words)):
+        word = words[at]
+        word = word & ones | (word >> np.uint64(8) & ones) << np.uint64(width)
+        word = word & twos | (word >> np.uint64(16) & twos) << np.uint64(2 * width)
+        word = word & fours | (word >> np.uint64(32)) << np.uint64(4 * width)
+        store(packed, at * width, splat(word, 1))
+
+
+@kernel
+def _unpack_eights(packed: Array, width: int, words: Array) -> None:
+    ones, twos, fours = _fields(16, width), _fields(32, 2 * width), _fields(64, 4 * width)
+    for at in range(len(words)):
+        word = word_at(load(packed, at * width, 1), 0)
+        word = word & fours | (word >> np.uint64(4 * width) & fours) << np.uint64(32)
+        word = word & twos | (word >> np.uint64(2 * width) & twos) << np.uint64(16)
+        words[at] = word & ones | (word >> np.uint64(width) & ones) << np.uint64(8)
 
 
 @kernel

@@ -1,7 +1,7 @@
 """A party's supply of OTs in both directions, started on first use.
 
 Once these have started, every further stream takes its base OTs from them, with no public-key work.
-Reveals: how many OTs are used. Cost: 1.4 MB a direction to start.
+Reveals: how many OTs are used. Cost: 0.36 MB a direction to start.
 """
 
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from mpcnode.crypto.aes import Prg
 from mpcnode.crypto.crhash import empty_pads
 from mpcnode.crypto.kernel import kernel
 from mpcnode.crypto.parameters import COMPUTATIONAL_BITS
+from mpcnode.crypto.simd import load, low_bytes, splat, store
 from mpcnode.net.channel import Channel
 from mpcnode.ot.base import receive_base, send_base
 from mpcnode.ot.coin import toss
@@ -85,8 +86,8 @@ class Transfers:
         else:
             delta_bits = Prg().flags(COMPUTATIONAL_BITS)
             keys = receive_base(self.channel, delta_bits)
-        delta_bits[0] = 1  # the extension does not use the first base OT
-        base = extend_as_sender(self.channel, delta_bits, keys, BOOTSTRAP_COTS)
+        base = extend_as_sender(self.channel, Prg(self.coin.key()), delta_bits, keys, BOOTSTRAP_COTS)
+        delta_bits[0] = 1
         delta = np.packbits(delta_bits, bitorder="little").view(np.uint64)
         return CotSender(self.channel, base, public_key, delta)
 
@@ -96,7 +97,8 @@ class Transfers:
             keys = self.send_pads(COMPUTATIONAL_BITS, 16)
         else:
             keys = send_base(self.channel, COMPUTATIONAL_BITS)
-        return CotReceiver(self.channel, extend_as_receiver(self.channel, *keys, BOOTSTRAP_COTS), public_key)
+        base = extend_as_receiver(self.channel, Prg(self.coin.key()), *keys, BOOTSTRAP_COTS)
+        return CotReceiver(self.channel, base, public_key)
 
     def split(self, lanes: int) -> list[TransferSeed]:
         """Disjoint COTs and a public key of its own for each lane."""
@@ -120,5 +122,8 @@ class Transfers:
 
 @kernel
 def _copy_choices(cots: Blocks, choices: Flags) -> None:
-    for row in range(len(cots)):
+    whole = len(cots) & -16
+    for row in range(0, whole, 16):
+        store(choices, row, low_bytes(load(cots, 2 * row, 32) & splat(1, 32), 1))
+    for row in range(whole, len(cots)):
         choices[row] = cots[row, 0] & np.uint64(1)

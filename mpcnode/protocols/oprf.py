@@ -35,7 +35,7 @@ from mpcnode.ot.products import receive_packed, send_packed
 from mpcnode.ot.vole import BASE_VOLES, vole_receiver, vole_sender
 
 _COLLISION_BITS = STATISTICAL_BITS + 2
-_START_BYTES = 1_450_000
+_START_BYTES = 400_000
 _BYTES_A_PACKED_VOLE = 14
 
 

@@ -21,7 +21,7 @@ from mpcnode.compute.convert import mask_rows, widen
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits, Ints
 from mpcnode.ot.products import sum_product
-from mpcnode.protocols.crossings import crossings
+from mpcnode.protocols.crossings import NARROWEST_RING, counts_by_byte, crossings
 from mpcnode.protocols.orders import OT_BITS, Order, RoundTrip, permutation_bytes
 from mpcnode.protocols.segments import copy_runs
 from mpcnode.protocols.smallest import Marks, mark_smallest
@@ -60,14 +60,16 @@ def equal_frequency(party: Party, columns: SortedColumns, rule: Bucketing) -> tu
     rows, k = len(columns.members), rule.buckets
     trip = RoundTrip(party, columns.order, rule.width)
     members = trip.forward(np.tile(columns.members[:, None], (columns.starts.count // rows, 1, 1)), 1)[..., 0]
-    ones = _widen_ranked(party, members, columns.is_ranked, (rows * k).bit_length() + 1)
-    after = _count_steps(crossings(party, ones, k, ones.sum(1).reshape(-1, 1) * np.arange(1, k)), rows)
+    ones = _widen_ranked(party, members, columns.is_ranked, NARROWEST_RING)
+    by_byte = counts_by_byte(party, ones, (rows * k).bit_length() + 1)
+    totals = by_byte.sum(1).reshape(-1, 1)
+    after = _count_steps(crossings(party, ones, k, totals * np.arange(1, k), by_byte), rows)
     before = np.roll(after, 1, axis=1)
     before[:, 0] = 0
     buckets = before if rule.split_ties else _mean_over_runs(party, columns.starts, before, after, rule.width)
-    marks = (
-        mark_smallest(party, ones, buckets, columns.starts, k, rule.split_ties) if rule.find_smallest else []
-    )
+    marks = []
+    if rule.find_smallest:
+        marks = mark_smallest(party, ones, buckets, columns.starts, k, totals if rule.split_ties else None)
     return trip.back(buckets[..., None]), marks
 
 
@@ -76,9 +78,16 @@ def equal_frequency_bytes(rows: int, rule: Bucketing, legs: int) -> float:
     k, width = rule.buckets, rule.width
     ring = (rows * k).bit_length() + 1
     run_ots = 0 if rule.split_ties else 2 if legs == 1 else 12
-    cell = ring + 4 * k + legs * OT_BITS + run_ots * (OT_BITS + width) + (not rule.split_ties) * 6 * width
+    cell = (
+        ring / 8
+        + NARROWEST_RING
+        + 2 * k
+        + legs * OT_BITS
+        + run_ots * (OT_BITS + width)
+        + (not rule.split_ties) * 6 * width
+    )
     cell += rule.find_smallest * 7 * (OT_BITS + width + 1)
-    comparisons = k * min(rows, 200) * ring * 12
+    comparisons = k * min(rows, 200) * ring * 6
     return legs * permutation_bytes(rows, 1 + width) + (rows * cell + comparisons) / 8
 
 

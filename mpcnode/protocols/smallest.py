@@ -28,8 +28,9 @@ class Marks(NamedTuple):
 
 
 def mark_smallest(
-    party: Party, ones: Ints, buckets: Array, starts: Bits, k: int, split_ties: bool
+    party: Party, ones: Ints, buckets: Array, starts: Bits, k: int, totals: Ints | None
 ) -> list[Marks]:
+    """Where ties are split, `totals` has each column's number of members."""
     width = (k - 1).bit_length() + 1
     members = (ones.values & 1).astype(np.uint8)
     marked = values_to_rows(buckets.astype(np.uint16) << 1 | members, width)
@@ -37,7 +38,7 @@ def mark_smallest(
     latest = fill_from_marked(party, marked, width).reshape(members.size, -1)
     ends = Bits.concatenate([starts.take(slice(1, None)), starts.take(slice(1))])
     at_ends = keep_rows(party, ends, latest, width).reshape(marked.shape)
-    is_empty = _empty_buckets(party, ones, k) if split_ties else np.zeros((len(members), 0), np.uint8)
+    is_empty = members[:, :0] if totals is None else _empty_buckets(party, totals, k)
     return [
         Marks(Bits.from_rows(party, rows, width), Bits.from_flags(party, flags))
         for rows, flags in zip(at_ends, is_empty, strict=True)
@@ -53,9 +54,9 @@ def first_runs(at_run_ends: Array, is_empty: Array, starts: Flags, k: int) -> li
     ]
 
 
-def _empty_buckets(party: Party, ones: Ints, k: int) -> Flags:
+def _empty_buckets(party: Party, totals: Ints, k: int) -> Flags:
     """Split buckets stay empty only if there are fewer than k members, and then their number says which."""
-    is_total = is_zero(party, ones.sum(1).reshape(-1, 1) - np.arange(k)).to_flags().reshape(-1, k)
+    is_total = is_zero(party, totals - np.arange(k)).to_flags().reshape(-1, k)
     empty_by_total = np.ones((k, k), np.uint8)
     for total in range(1, k):
         empty_by_total[total, k * np.arange(total) // total] = 0

@@ -92,7 +92,7 @@ def test_each_lpn_row_reads_ten_places_from_all_of_its_own_secret(instances):
     assert weights.max() == 10 and (weights == 10).mean() > 0.75
 
 
-@pytest.mark.parametrize("width", [1, 3, 8, 13, 56, 57, 64, 131])
+@pytest.mark.parametrize("width", [1, 2, 3, 4, 7, 8, 13, 56, 57, 64, 131])
 def test_packing_keeps_exactly_the_low_bits(width):
     rows = Prg().array((101, -(-width // 8)), np.uint8)
     bits = np.unpackbits(rows, axis=1, count=width, bitorder="little")

@@ -22,6 +22,7 @@ PADDED = {
     "equality.compare_given",
     "multiply.add_cots",
     "multiply.mask",
+    "one_hot.put_at",
     "permute._carry",
     "translation._send_stage",
     "translation._receive_stage",
@@ -33,7 +34,7 @@ OTHERWISE_RANDOM = {
     "coin.toss": "fresh random bits",
     "base.send_base": "a fresh public key",
     "base.receive_base": "fresh public keys",
-    "extension.extend_as_receiver": "choices, under streams from the base OTs",
+    "extension.extend_as_receiver": "sums of nodes under the base OTs' keys, and choices under streams",
     "silent._grow": "sums of a tree's nodes, under COTs",
     "vole._grow": "sums of a tree's nodes, under COTs and a VOLE",
     "oprf.receive_oprf": "fingerprints, under the words of VOLEs",
@@ -61,7 +62,9 @@ SEEDERS = {
     "buckets.__init__": "hash keys",
     "translation.translate": "hash keys",
     "table.blank": "masks that both nodes add to their shares, against third parties alone",
-    "extension._stretch": "a base OT's key, of which the peer has one of two",
+    "transfers.fresh_sender": "hash keys",
+    "transfers.fresh_receiver": "hash keys",
+    "one_hot.put_at": "hash keys",
 }
 
 # The disclosures' keys under which a function opens values, once for each line that does.

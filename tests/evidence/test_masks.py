@@ -23,6 +23,7 @@ from mpcnode.protocols.buckets import Tally
 from mpcnode.protocols.comparisons import ComparableKeys
 from mpcnode.protocols.equality import start_equality
 from mpcnode.protocols.multiply import Factor
+from mpcnode.protocols.one_hot import put_at
 from mpcnode.protocols.permute import Route
 from mpcnode.protocols.segments import copy_segments
 from mpcnode.protocols.translation import translate
@@ -171,6 +172,11 @@ def sums_by_bucket(party):
         tally.sums(Ints(party.index, VALUES, 3))
 
 
+def row_at_a_place(party):
+    marks = np.tile(FLAGS, (2, 1)) ^ np.eye(2, 8, dtype=np.uint8) * party.index
+    put_at(party, marks, ROWS[:2])
+
+
 PROTOCOLS = [
     xor_products,
     weighted_sums,
@@ -184,6 +190,7 @@ PROTOCOLS = [
     segments,
     kept_cots,
     sums_by_bucket,
+    row_at_a_place,
 ]
 
 

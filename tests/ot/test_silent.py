@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from mpcnode.crypto.aes import Prg
+from mpcnode.crypto.aes import Aes, Prg
 from mpcnode.crypto.parameters import LPN_SETS
 from mpcnode.ot.silent import BOOTSTRAP_COTS, PIECE, CotReceiver
 
@@ -14,13 +14,15 @@ def lpn_samples(public, base, lpn, instances, pieces):
     samples = []
     for sides in paths[: pieces * lpn.depth * trees].reshape(pieces, lpn.depth, trees):
         public.blocks(4)  # the trees' keys
-        matrix = public.array(22 * rows + 8, np.uint8)[:-8].reshape(rows, 22).T.astype(int)
+        counters = np.column_stack((np.arange(2 * rows), np.zeros(2 * rows, int))).reshape(-1, 4, 2)
+        lanes = [Aes(public.key()).encrypt(counters[:, lane].astype(np.uint64)) for lane in range(4)]
+        matrix = np.stack(lanes, axis=1).view(np.uint8).reshape(rows, 32).T.astype(int)
         noise = np.zeros((2**lpn.depth, trees), np.uint8)
         noise[2 ** np.arange(lpn.depth) @ (1 - sides), np.arange(trees)] = 1
         noise = noise.reshape(rows, instances)
         assert (noise.sum(axis=0) == rows >> lpn.depth).all()
-        for byte, bit in (divmod(17 * read, 8) for read in range(10)):
-            places = (matrix[byte] | matrix[byte + 1] << 8 | matrix[byte + 2] << 16) >> bit
+        for byte in range(0, 30, 3):
+            places = matrix[byte] | matrix[byte + 1] << 8 | matrix[byte + 2] << 16
             noise ^= secret.reshape(-1, instances)[places % lpn.secret]
         samples.append(noise.reshape(-1))
     return np.concatenate(samples)

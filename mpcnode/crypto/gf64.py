@@ -16,6 +16,7 @@ from numba.extending import intrinsic
 from mpcnode.arrays import Array, Blocks
 from mpcnode.crypto.kernel import kernel
 from mpcnode.crypto.parameters import LPN_READS
+from mpcnode.crypto.prefetch import prefetch
 from mpcnode.crypto.simd import Vector, splat, word_at
 
 FIELD_BITS = 64
@@ -23,12 +24,13 @@ FIELD_BITS = 64
 _PAIR = ir.VectorType(ir.IntType(64), 2)
 _DOUBLE = ir.IntType(128)
 _SPACING = 5
+_ROWS_AHEAD = 3
 
 
 def scale(factors: Array, block: Blocks) -> Blocks:
     """Each word of `factors` times one block."""
-    products = np.empty((len(factors), 2), np.uint64)
-    _scale(np.ascontiguousarray(factors), block[0], block[1], products)
+    products = np.zeros((len(factors), 2), np.uint64)
+    add_scaled(products, np.ascontiguousarray(factors), block)
     return products
 
 
@@ -76,11 +78,12 @@ def _reduce(low: np.uint64, high: np.uint64) -> np.uint64:
 
 
 @kernel
-def _scale(factors: Array, low: np.uint64, high: np.uint64, products: Blocks) -> None:
+def add_scaled(products: Blocks, factors: Array, block: Blocks) -> None:
+    low, high = block[0], block[1]
     for row in range(len(factors)):
         first, second = _carryless(factors[row], low), _carryless(factors[row], high)
-        products[row, 0] = _reduce(word_at(first, 0), word_at(first, 1))
-        products[row, 1] = _reduce(word_at(second, 0), word_at(second, 1))
+        products[row, 0] ^= _reduce(word_at(first, 0), word_at(first, 1))
+        products[row, 1] ^= _reduce(word_at(second, 0), word_at(second, 1))
 
 
 @kernel
@@ -101,6 +104,9 @@ def add_lpn_rows(rows: Array, secret: Array, reads: Array, coefficients: Array) 
     """
     mask = np.uint64(len(secret) - 1)
     for row in range(len(rows)):
+        ahead = min(row + _ROWS_AHEAD, len(rows) - 1)
+        for read in range(LPN_READS):
+            prefetch(secret, np.int64(reads[ahead, read] & mask) * secret.shape[1])
         for word in range(rows.shape[1]):
             total = splat(0, 2)
             for read in range(LPN_READS):

@@ -19,6 +19,7 @@ Cost: 4.3 million COTs to start the rounds, then 2.7 bits a VOLE; only the sende
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -34,7 +35,8 @@ from mpcnode.ot.transfers import Transfers
 _LPN = LPN_SETS[0]
 _TREES_A_PIECE = 32
 _PIECE = _TREES_A_PIECE << _LPN.depth
-_COTS_AT_ONCE = 1 << 17
+_COTS_AT_ONCE = 1 << 15
+_ROWS_AT_ONCE = 1 << 12
 BASE_VOLES = _LPN.secret + _LPN.trees
 _BASE_PIECES = -(-BASE_VOLES // _PIECE)
 
@@ -50,23 +52,33 @@ class _VoleStream(ABC):
         self._packing_left = BASE_VOLES  # beyond this many, starting the rounds costs less
         nothing: Array = np.empty((0, words), np.uint64)
         self._spare = self._secret = self._noise = nothing
+        self._reads = np.empty((_ROWS_AT_ONCE, LPN_READS), np.min_scalar_type(_LPN.secret - 1))
+        self._coefficients = np.empty((_ROWS_AT_ONCE, LPN_READS), np.uint64)
+
+    def pieces(self, count: int, bits: int = gf64.FIELD_BITS) -> Iterator[tuple[slice, Array]]:
+        """VOLEs whose words have this many random bits, with their places. Narrow ones cost a COT a bit."""
+        done = 0
+        for rows in self._pieces(count, bits):
+            yield slice(done, done + len(rows)), rows
+            done += len(rows)
 
     def take(self, count: int, bits: int = gf64.FIELD_BITS) -> Array:
-        """VOLEs whose words have this many random bits. Narrow ones cost a COT a bit."""
-        if bits < gf64.FIELD_BITS:
-            return self._pack(count, bits)
-        if count <= self._packing_left:
+        return np.concatenate([self._spare[:0], *self._pieces(count, bits)])
+
+    def _pieces(self, count: int, bits: int) -> Iterator[Array]:
+        if bits == gf64.FIELD_BITS:
             self._packing_left -= count
-            return self._pack(count)
-        self._packing_left = 0
-        parts = [self._spare]
-        while (missing := count - sum(map(len, parts))) > 0:
-            if len(self._noise) <= _BASE_PIECES:
-                self._start_round()
-            parts += self._make(min(-(-missing // _PIECE), len(self._noise) - _BASE_PIECES))
-        rows = np.concatenate(parts)
-        self._spare = rows[count:].copy()
-        return rows[:count]
+        if bits < gf64.FIELD_BITS or self._packing_left >= 0:
+            yield from self._packed(count, bits)
+            return
+        while count:
+            if not len(self._spare):
+                if len(self._noise) <= _BASE_PIECES:
+                    self._start_round()
+                self._spare = self._make_piece()
+            rows, self._spare = self._spare[:count], self._spare[count:]
+            count -= len(rows)
+            yield rows
 
     @abstractmethod
     def _from_cots(self, cots: Blocks, bits: int) -> Array:
@@ -77,28 +89,24 @@ class _VoleStream(ABC):
         """A VOLE whose words are zero but for the word of one `noise` VOLE a tree."""
 
     def _start_round(self) -> None:
-        base = np.concatenate(self._make(_BASE_PIECES)) if len(self._noise) else self._pack(BASE_VOLES)
+        renewed = [self._make_piece() for _ in self._noise]
+        base = np.concatenate(renewed or list(self._packed(BASE_VOLES, gf64.FIELD_BITS)))
         self._secret = base[: _LPN.secret]
         self._noise = base[_LPN.secret : BASE_VOLES].reshape(-1, _TREES_A_PIECE, base.shape[1])
 
-    def _pack(self, count: int, bits: int = gf64.FIELD_BITS) -> Array:
+    def _packed(self, count: int, bits: int) -> Iterator[Array]:
         step = _COTS_AT_ONCE // bits
-        counts = (min(step, count - start) for start in range(0, count, step))
-        parts = (self._from_cots(self._cots.take(bits * part), bits) for part in counts)
-        return np.concatenate([self._spare[:0], *parts])
+        for start in range(0, count, step):
+            yield self._from_cots(self._cots.take(bits * min(step, count - start)), bits)
 
-    def _make(self, pieces: int) -> list[Array]:
-        spent, self._noise = self._noise[:pieces], self._noise[pieces:]
-        reads = np.empty((_PIECE, LPN_READS), np.min_scalar_type(_LPN.secret - 1))
-        coefficients = np.empty((_PIECE, LPN_READS), np.uint64)
-        made = []
-        for noise in spent:
-            path_cots = self._cots.take(_LPN.depth * _TREES_A_PIECE).reshape(_LPN.depth, -1, 2)
-            made.append(self._grow(noise, path_cots))
-            self._public.fill(reads)
-            self._public.fill(coefficients)
-            gf64.add_lpn_rows(made[-1], self._secret, reads, coefficients)
-        return made
+    def _make_piece(self) -> Array:
+        noise, self._noise = self._noise[0], self._noise[1:]
+        rows = self._grow(noise, self._cots.take(_LPN.depth * _TREES_A_PIECE).reshape(_LPN.depth, -1, 2))
+        for part in np.split(rows, _PIECE // len(self._reads)):
+            self._public.fill(self._reads)
+            self._public.fill(self._coefficients)
+            gf64.add_lpn_rows(part, self._secret, self._reads, self._coefficients)
+        return rows
 
     def _hashed_leaves(self) -> tuple[Blocks, Blocks]:
         """The leaves, and their XOR by tree. Unhashed, they would XOR to Δ and give it away."""

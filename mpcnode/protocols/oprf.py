@@ -66,10 +66,9 @@ def receive_oprf(party: Party, fingerprints: Array, width: int) -> Blocks:
     """The block c of each slot. Its fingerprint is the first `width` bits of a row of words."""
     blocks = np.zeros((len(fingerprints), 2), np.uint64)
     for number, (word, bits) in enumerate(zip(_words(fingerprints, width), word_widths(width), strict=True)):
-        low, high, masks = vole_receiver(party.ot, number).take(len(blocks), bits).T
-        send_packed(party.ot, word ^ masks, bits)
-        blocks[:, 0] ^= low
-        blocks[:, 1] ^= high
+        for part, rows in vole_receiver(party.ot, number).pieces(len(blocks), bits):
+            _add_voles(rows, blocks[part], word[part])
+        send_packed(party.ot, word, bits)
     return blocks
 
 
@@ -77,14 +76,23 @@ def send_oprf(party: Party, slots: int, width: int) -> OprfKey:
     blocks, deltas = np.zeros((slots, 2), np.uint64), []
     for number, bits in enumerate(word_widths(width)):
         vole = vole_sender(party.ot, number)
-        blocks ^= vole.take(slots, bits)
-        blocks ^= gf64.scale(rows_to_values(receive_packed(party.ot, slots, bits, 8)), vole.delta)
+        for part, rows in vole.pieces(slots, bits):
+            blocks[part] ^= rows
+        gf64.add_scaled(blocks, rows_to_values(receive_packed(party.ot, slots, bits, 8)), vole.delta)
         deltas.append(vole.delta)
     return OprfKey(blocks, deltas, width)
 
 
 def _words(fingerprints: Array, width: int) -> list[Array]:
     return [fingerprints[:, word] & np.uint64(2**bits - 1) for word, bits in enumerate(word_widths(width))]
+
+
+@kernel
+def _add_voles(rows: Array, blocks: Blocks, words: Array) -> None:
+    for row in range(len(rows)):
+        blocks[row, 0] ^= rows[row, 0]
+        blocks[row, 1] ^= rows[row, 1]
+        words[row] ^= rows[row, 2]
 
 
 class OutputHash:

@@ -4,9 +4,10 @@ The receiver encodes its items' fingerprints in an OKVS, whose slots go through 
 the PRF of its own items, and the sender can work out the PRF of any. The sender sends a tag of each of
 its items.
 
-Departing from the paper, tags travel sorted by a bucket number that is part of the tag and costs two bits
-in unary; inside a bucket their order is random. The paper has no payloads, which are masked by further
-output, and no answer to the sender, which is a bit for each tag. `oprf` and `okvs` list their own departures.
+Departing from the paper, tags travel sorted, and their highest part, a bucket number, costs two bits in
+unary. Tags look random, so their order shows nothing of the items'. The paper has no payloads, which are
+masked by further output, and no answer to the sender, which is a bit for each tag. `oprf` and `okvs` list
+their own departures.
 
 Reveals: the two sizes; to the receiver, which of its items match and their payloads; with
 `tell_sender`, to the sender which of its items match.
@@ -24,11 +25,11 @@ import numpy as np
 from mpcnode.arrays import Array, Blocks, Rows
 from mpcnode.compute.party import Party
 from mpcnode.crypto.aes import Aes
-from mpcnode.crypto.lookup import ABSENT, find
+from mpcnode.crypto.kernel import kernel
 from mpcnode.crypto.okvs import Okvs
 from mpcnode.crypto.packing import packed_bytes, row_bytes
 from mpcnode.crypto.parameters import STATISTICAL_BITS
-from mpcnode.crypto.permutation import random_permutation
+from mpcnode.crypto.sorted_blocks import common_places, sort_blocks
 from mpcnode.crypto.words import word_widths, words_to_rows
 from mpcnode.errors import ProtocolError
 from mpcnode.ot.products import receive_packed, send_packed
@@ -36,7 +37,9 @@ from mpcnode.protocols.oprf import OutputHash, fingerprint_width, oprf_bytes, re
 from mpcnode.protocols.shards import Shard, Sharding, run_shards
 
 SHARD_ITEMS = 1 << 18
-_BUCKET_WORD = 3  # a tag's last 32 bits give its bucket, and its first bits are sent in full
+# A tag's high word holds its bucket and 32 further bits, and its low word the rest.
+_HALF = 32
+_MIDDLE, _BUCKET = 2, 3  # as 32-bit words
 
 
 @dataclass(frozen=True)
@@ -101,60 +104,60 @@ class Psi:
             table = self.store.encode(keys, np.ascontiguousarray(fingerprints), party.prg)
             points = self.store.decode(receive_oprf(party, table, self.fingerprint_width), keys)
         else:
-            ranked = random_permutation(party.prg, self.tags)  # while the receiver encodes
             key = send_oprf(party, self.store.slots, self.fingerprint_width)
             points = self.store.decode(key.slots, keys)
             points ^= key.offsets(fingerprints)
-        tags = self._shorten(tag_hash(points, keys))
+        outputs = tag_hash(points, keys)
         masks = words_to_rows(mask_hash(points, keys), self.payload_width)
         if party.index == self.receiver:
-            return self._look_up(party, tags[: len(shard.items)], masks)
+            return self._look_up(party, outputs[: len(shard.items)], masks)
         sealed = masks ^ self.sharding.pad(party, shard.payload)
-        return self._offer(party, tags, sealed, ranked, len(shard.items))
+        return self._offer(party, outputs, sealed, len(shard.items))
 
-    def _shorten(self, outputs: Blocks) -> Blocks:
-        """Tags from the PRF's outputs: the first bits, zeros, and the bucket."""
-        buckets = (outputs[:, 1] >> np.uint64(32)) * np.uint64(self.tags) >> np.uint64(32)
-        outputs[:, 0] &= np.uint64(2 ** min(self.tag_width, 64) - 1)
-        outputs[:, 1] &= np.uint64(2 ** max(self.tag_width - 64, 0) - 1)
-        outputs.view(np.uint32)[:, _BUCKET_WORD] = buckets
-        return outputs
+    def _sorted_tags(self, outputs: Blocks) -> tuple[Blocks, Array]:
+        _cut_to_tags(outputs, np.uint64(2 ** (self.tag_width - _HALF) - 1), self.tags)
+        return sort_blocks(outputs, _HALF + self.tags.bit_length())
 
-    def _offer(self, party: Party, tags: Blocks, sealed: Rows, ranked: Array, count: int) -> Matches:
-        # Sorting by bucket and then by a random rank hides the order of the sender's items.
-        places = np.arange(self.tags)
-        ranks = np.sort(tags.view(np.uint32)[:, _BUCKET_WORD].take(ranked).astype(np.int64) << 32 | places)
-        order = ranked[ranks.astype(np.uint32)]
+    def _offer(self, party: Party, outputs: Blocks, sealed: Rows, count: int) -> Matches:
+        tags, order = self._sorted_tags(outputs)
         unary = np.zeros(2 * self.tags, np.uint8)
-        unary[(ranks >> 32) + places] = 1
+        unary[tags.view(np.uint32)[:, _BUCKET] + np.arange(self.tags)] = 1
         send_packed(party.ot, unary, 1)
-        send_packed(party.ot, tags.take(order, axis=0).view(np.uint8), self.tag_width)
+        send_packed(party.ot, tags.view(np.uint8), self.tag_width - _HALF)
+        send_packed(party.ot, tags.view(np.uint32)[:, _MIDDLE], _HALF)
         if self.payload_width:
             send_packed(party.ot, sealed.take(order, axis=0), self.payload_width)
 
         rows = order[:0]
         if self.tell_sender:
-            rows = order[receive_packed(party.ot, self.tags, 1)[:, 0].view(np.bool_)]
+            rows = order.compress(receive_packed(party.ot, self.tags, 1)[:, 0].view(np.bool_))
             if (rows >= count).any():
                 raise ProtocolError("The peer claimed a match that cannot be, so the job was stopped.")
         return Matches(rows, np.empty((0, row_bytes(self.payload_width)), np.uint8))
 
-    def _look_up(self, party: Party, tags: Blocks, masks: Rows) -> Matches:
+    def _look_up(self, party: Party, outputs: Blocks, masks: Rows) -> Matches:
+        tags, order = self._sorted_tags(outputs)
         ones = np.flatnonzero(receive_packed(party.ot, 2 * self.tags, 1).view(np.bool_))
         if len(ones) != self.tags:
             raise ProtocolError("The peer sent a malformed list of tags, so the job was stopped.")
-        offered = receive_packed(party.ot, self.tags, self.tag_width, 16).view(np.uint32)
-        offered[:, _BUCKET_WORD] = ones - np.arange(self.tags)
-        own = find(tags, offered.view(np.uint64))
-        is_match = own != ABSENT
-        rows = own[is_match]
-        is_matched = np.zeros(len(tags), bool)
-        is_matched[rows] = True
-        if np.count_nonzero(is_matched) < len(rows):
-            raise ProtocolError("The peer sent a tag twice, so the job was stopped.")
+        offered = receive_packed(party.ot, self.tags, self.tag_width - _HALF, 16).view(np.uint32)
+        offered[:, _MIDDLE] = party.channel.receive(self.tags, np.uint32)
+        offered[:, _BUCKET] = ones - np.arange(self.tags)
+        own, theirs = common_places(tags, offered.view(np.uint64))
+        rows, is_match = order[own], np.zeros(self.tags, np.uint8)
+        is_match[theirs] = 1
         payload = masks.take(rows, axis=0)
         if self.payload_width:
-            payload ^= receive_packed(party.ot, self.tags, self.payload_width).compress(is_match, axis=0)
+            payload ^= receive_packed(party.ot, self.tags, self.payload_width).take(theirs, axis=0)
         if self.tell_sender:
-            send_packed(party.ot, is_match.view(np.uint8), 1)
+            send_packed(party.ot, is_match, 1)
         return Matches(rows, payload)
+
+
+@kernel
+def _cut_to_tags(outputs: Blocks, low_mask: np.uint64, buckets: int) -> None:
+    half = np.uint64(_HALF)
+    for row in range(len(outputs)):
+        high = outputs[row, 1]
+        outputs[row, 0] &= low_mask
+        outputs[row, 1] = (high >> half) * np.uint64(buckets) >> half << half | np.uint32(high)

@@ -60,7 +60,7 @@ class Spool:
     def take(self, rows: Array) -> Iterator[pl.DataFrame]:
         """The distinct `rows`, in that order, in one or more frames of bounded size."""
         if not self._path or self.bytes <= 2 * MEMORY_BYTES or self.rows == 1:
-            yield self.whole()[rows]
+            yield self.whole().rechunk()[rows]
             return
         # Deal the rows onto piles by their place in the result. A pile of long rows is dealt again.
         count = self.bytes * len(rows) // self.rows // MEMORY_BYTES + 1

@@ -3,16 +3,28 @@
 import hashlib
 from collections.abc import Sequence
 from functools import partial
+from itertools import product
 
+import numpy as np
 import polars as pl
 
-from mpcnode.tables.strings import normalise
+from mpcnode.tables.strings import normalise, utf8_bytes
+
+
+def _spellings(*words: str) -> list[str]:
+    """In every mix of upper and lower case."""
+    return ["".join(each) for word in words for each in product(*({c, c.upper()} for c in word))]
+
 
 _INVISIBLE = r"[\p{Cf}\p{Default_Ignorable_Code_Point}]"
 _HASHES_OF_NOTHING = [
     hashlib.new(name, usedforsecurity=False).hexdigest() for name in ("md5", "sha1", "sha256")
 ]
-_PLACEHOLDERS = ["null", "nan", "none", "n/a", r"\\n", *_HASHES_OF_NOTHING]
+_PLACEHOLDERS = [
+    *_spellings("", "null", "nan", "none", "n/a", "\\n"),
+    *_HASHES_OF_NOTHING,
+    *map(str.upper, _HASHES_OF_NOTHING),
+]
 _SHA256 = "^[0-9a-fA-F]{64}$"
 _GMAIL = ["gmail.com", "googlemail.com"]
 # Providers that deliver name+tag to name. Elsewhere the two may be different people.
@@ -29,13 +41,14 @@ def comparable_ids(
 
     `is_part` is for a column of a composite key, where NA may be a country or a surname.
     """
-    if not (cells.str.len_bytes() == cells.str.len_chars()).all():
+    text = utf8_bytes(cells)
+    if not text.isascii():
         cells = cells.str.replace_all(_INVISIBLE, "").str.normalize("NFKC")
-    ids = normalise(cells, fold_case)
-    placeholders = "|".join(_PLACEHOLDERS if is_part else [*_PLACEHOLDERS, "na"])
-    if (is_placeholder := ids.str.contains(f"(?i)^({placeholders})$")).any():
+    is_bare = text.isascii() and np.frombuffer(text, np.uint8).min(initial=255) > ord(" ")
+    ids = cells if is_bare and not fold_case else normalise(cells, fold_case)
+    if (is_placeholder := ids.is_in(_PLACEHOLDERS if is_part else [*_PLACEHOLDERS, *_spellings("na")])).any():
         ids = ids.set(is_placeholder.fill_null(False), None)
-    if ids.str.contains(".0", literal=True).any():
+    if (b"." in text or not is_bare) and ids.str.contains(".0", literal=True).any():
         ids = ids.str.replace(r"^(-?[0-9]+)\.0+$", "${1}")
     misfits = {}
     for kind in kinds:

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from mpcnode.tables.strings import utf8_bytes
 from mpcnode.text import counted, quoted
 
 _SCIENTIFIC = r"^[0-9]([.,][0-9]+)?[eE]\+[0-9]{2}$|^[0-9][.,][0-9]+[eE][0-9]{2}$"
@@ -69,10 +70,11 @@ class IdFindings:
 
 def _is_rounded(ids: pl.Series) -> pl.Series:
     """Ids such as 1.23457E+15, or many long ones whose last digits have all become zeros."""
-    is_rounded = ids.str.contains(_SCIENTIFIC)
-    is_long = ids.str.len_bytes() > _SPREADSHEET_DIGITS
+    text, is_long = utf8_bytes(ids), ids.str.len_bytes() > _SPREADSHEET_DIGITS
+    has_marks = any(mark in text for mark in b"+.,")
+    is_rounded = ids.str.contains(_SCIENTIFIC) if has_marks else is_long & False
     cut_off = f"^[1-9][0-9]{{{_SPREADSHEET_DIGITS - 1}}}0+$"
-    sample = ids.filter(is_long).head(1000)
+    sample = ids.gather(is_long.arg_true().head(1000))
     zeros = int(sample.str.len_bytes().sum()) - _SPREADSHEET_DIGITS * len(sample)
     if zeros > 1 and sample.str.contains(cut_off).all():  # one zero is there by chance too often
         return is_rounded | (is_long & ids.str.contains(cut_off))

@@ -1,7 +1,7 @@
 """Whole columns of text: how they are compared, and how kernels get at their bytes."""
 
 from functools import cache
-from itertools import pairwise
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -65,7 +65,13 @@ def utf8_buffers(text: pl.Series) -> tuple[NDArray[np.uint8], NDArray[np.int64]]
     """Cell i is `data[offsets[i]:offsets[i + 1]]`, and a null is empty. The data is read-only."""
     offsets = np.zeros(len(text) + 1, np.int64)
     np.cumsum(text.str.len_bytes().fill_null(0).to_numpy(), dtype=np.int64, out=offsets[1:])
-    # One polars string holds under 4 GiB.
-    cuts = [*np.searchsorted(offsets, np.arange(0, offsets[-1], 2**30)).tolist(), len(text)]
-    pieces = (text[start:end].str.join("").cast(pl.Binary).item() for start, end in pairwise(cuts))
-    return np.frombuffer(b"".join(pieces), np.uint8), offsets
+    return np.frombuffer(utf8_bytes(text), np.uint8), offsets
+
+
+def utf8_bytes(text: pl.Series) -> bytes:
+    """All cells, end to end. One search of these is much quicker than a search of each cell."""
+    step = (
+        2**31 // max(cast(int, text.str.len_bytes().max() or 0), 1) or 1
+    )  # a polars string holds under 4 GiB
+    pieces = (text[start : start + step] for start in range(0, len(text), step))
+    return b"".join(piece.str.join("").cast(pl.Binary).item() for piece in pieces)

@@ -114,12 +114,12 @@ def test_nonsense_from_the_peer_stops_the_job(monkeypatch, flags):
         run(overlapping_sets((5, 5), 2), 0, sizes=(10, 10))
 
 
-def test_a_repeated_tag_stops_the_job(monkeypatch):
+def test_a_repeated_tag_matches_once(monkeypatch):
     honest = module.Psi._offer
 
     def offer_one_tag(plan, party, tags, *rest):
         return honest(plan, party, np.repeat(tags[:1], len(tags), axis=0), *rest)
 
     monkeypatch.setattr(module.Psi, "_offer", offer_one_tag)
-    with pytest.raises(ProtocolError, match="tag twice"):
-        run(overlapping_sets((5, 5), 5), 0)
+    matches, _ = run(overlapping_sets((5, 5), 5), 0)
+    assert len(matches[0].rows) == 1

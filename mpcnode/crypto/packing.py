@@ -119,23 +119,35 @@ def _unpack_eights(packed: Array, width: int, words: Array) -> None:
 @kernel
 def _pack(source: Array, count: int, size: int, width: int, packed: Array) -> None:
     waiting, held, at = np.uint64(0), 0, 0
-    for item in range(count):
-        for first in range(0, width, _CHUNK_BITS):
-            bits = min(_CHUNK_BITS, width - first)
-            chunk = word_at(load(source, item * size + (first >> 3), 1), 0) & np.uint64((1 << bits) - 1)
-            waiting |= chunk << np.uint64(held)
-            store(packed, at, splat(waiting, 1))
-            held += bits
-            at += held >> 3
-            waiting >>= np.uint64(held & 56)
-            held &= 7
+    whole = (width - 1) // _CHUNK_BITS  # chunks before the last
+    for item in range(count if width else 0):
+        for number in range(whole):
+            chunk = _chunk(source, item * size + 7 * number, 0, _CHUNK_BITS)
+            store(packed, at, splat(waiting | chunk << np.uint64(held), 1))
+            waiting, at = chunk >> np.uint64(_CHUNK_BITS - held), at + 7
+        bits = width - whole * _CHUNK_BITS
+        waiting |= _chunk(source, item * size + 7 * whole, 0, bits) << np.uint64(held)
+        store(packed, at, splat(waiting, 1))
+        held += bits
+        at += held >> 3
+        waiting >>= np.uint64(held & 56)
+        held &= 7
 
 
 @kernel
 def _unpack(packed: Array, count: int, size: int, width: int, rows: Array) -> None:
-    for item in range(count):
-        for first in range(0, width, _CHUNK_BITS):
-            at = item * width + first
-            chunk = word_at(load(packed, at >> 3, 1), 0) >> np.uint64(at & 7)
-            chunk &= np.uint64((1 << min(_CHUNK_BITS, width - first)) - 1)
-            store(rows, item * size + (first >> 3), splat(chunk, 1))
+    whole = (width - 1) // _CHUNK_BITS
+    for item in range(count if width else 0):
+        at, shift = item * width >> 3, item * width & 7
+        for number in range(whole):
+            store(
+                rows, item * size + 7 * number, splat(_chunk(packed, at + 7 * number, shift, _CHUNK_BITS), 1)
+            )
+        last = _chunk(packed, at + 7 * whole, shift, width - whole * _CHUNK_BITS)
+        store(rows, item * size + 7 * whole, splat(last, 1))
+
+
+@kernel
+def _chunk(source: Array, byte: int, shift: int, bits: int) -> np.uint64:
+    word: np.uint64 = word_at(load(source, byte, 1), 0)
+    return word >> np.uint64(shift) & np.uint64((1 << bits) - 1)

@@ -17,7 +17,7 @@ from mpcnode.shared.schema import Roster
 from mpcnode.shared.session import Session, Step
 from mpcnode.shared.upload import Upload
 
-_START = Step("Starting oblivious transfers", 1_400_000)
+_START = Step("Starting oblivious transfers", 1_100_000)
 
 
 def plan(view: View, settings: Settings) -> list[Step]:

@@ -115,7 +115,10 @@ class SharedTable:
         column, party = self.columns[name], self.session.party
         if self.falling == name and rank < self.rows:
             return self._is_below_row(column, self.rows - 1 - rank)
-        if not self.session.begin("Finding the cut", below_rank_bytes(self.rows, column.width)):
+        traffic = (
+            below_rank_bytes(self.rows, column.width) + self.rows * column.width * self.session.and_bytes
+        )
+        if not self.session.begin("Finding the cut", traffic):
             return Column.blank(1)
         return Column.of_flags(below_rank(party, column.bits(party), rank))
 

@@ -14,7 +14,7 @@ from mpcnode.protocols.candidates import BINS_AN_ITEM, candidate_bytes, reorder_
 from mpcnode.protocols.circuit_psi import circuit_psi_bytes
 from mpcnode.protocols.radix import radix_sort_bytes
 
-_SET_UP_BYTES = 2_000_000
+_SET_UP_BYTES = 700_000
 _OT_BITS = 1.4
 _CIRCUIT_BYTES = 45  # for one comparison and what goes with it, roughly
 

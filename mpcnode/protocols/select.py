@@ -8,6 +8,7 @@ theirs: it is a radix selection on shared keys, which opens nothing.
 import math
 from collections.abc import Callable, Sequence
 from decimal import Decimal, localcontext
+from fractions import Fraction
 
 import numpy as np
 
@@ -126,6 +127,14 @@ def open_quartiles(
 
 def _only_second(first: Bits, second: Bits) -> Bits:
     return ~first & second
+
+
+def nearest_float(number: Fraction | int) -> float:
+    """Infinite past the largest."""
+    try:
+        return float(number)
+    except OverflowError:
+        return math.inf if number > 0 else -math.inf
 
 
 def float_to_key(numbers: Array) -> Array:

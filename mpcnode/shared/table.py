@@ -5,8 +5,10 @@ Operations return new tables and reveal nothing. Only `release` shows a value to
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from itertools import pairwise
 from typing import Any
 
@@ -22,7 +24,7 @@ from mpcnode.crypto.aes import Prg
 from mpcnode.crypto.packing import row_bytes
 from mpcnode.errors import MpcError, RefusedError
 from mpcnode.protocols.orders import OT_BITS
-from mpcnode.protocols.select import below_rank, below_rank_bytes, key_to_float
+from mpcnode.protocols.select import below_rank, below_rank_bytes, float_to_key, key_to_float, nearest_float
 from mpcnode.protocols.sort import NONE_HELD, HeldRows, sort_bytes, sort_descending
 from mpcnode.shared.kept import Kept
 from mpcnode.shared.schema import ColumnType
@@ -107,8 +109,12 @@ class SharedTable:
             return Column.blank(width)
         return Column.of(evaluate(party, circuit, *(column.bits(party) for column in columns), *constants))
 
-    def is_below(self, name: str, bound: int) -> Column:
-        return self.compute(less_than, [name], bound)
+    def is_below(self, name: str, bound: Fraction | int) -> Column:
+        """Exactly, but that a column of floats is compared with the nearest float."""
+        type = self.columns[name].type
+        if type.kind == "float":
+            return self.compute(less_than, [name], int(float_to_key(np.array([nearest_float(bound)]))[0]))
+        return self.compute(less_than, [name], max(0, min(math.ceil(bound * type.divisor), 2**type.width)))
 
     def is_below_rank(self, name: str, rank: int) -> Column:
         """Whether a cell is less than the one of this rank, the lowest being rank 0. Padding takes part."""

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from fractions import Fraction
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -48,24 +50,27 @@ class Union:
         return replace(self, edges=edges)
 
     def table(self, sources: Mapping[str, str]) -> SharedTable:
-        """The owners' own cells, by new name and old. An owner that lacks a column has zeros there."""
-        session, columns = self.session, {}
+        """Some of the owners' columns, by new name and old."""
+        return SharedTable(self.session, self.rows, {name: self.column(old) for name, old in sources.items()})
+
+    def column(self, name: str) -> Column:
+        """The owners' own cells. An owner that lacks the column has zeros there."""
+        session = self.session
+        types = {owner.types[name] for owner in session.owners if name in owner.types}
+        if len(types) != 1:
+            raise ProtocolError("The tables' columns are of different kinds, so the job was stopped.")
         runs = (HeldRows(owner.node, *ends) for owner, ends in self._runs if owner.node is not None)
         held = max(runs, key=lambda run: (run.rows, run.stop), default=NONE_HELD)
-        for name, source in sources.items():
-            types = {owner.types[source] for owner in session.owners if source in owner.types}
-            if len(types) != 1:
-                raise ProtocolError("The tables' columns are of different kinds, so the job was stopped.")
-            columns[name] = blank = replace(Column.blank(types.pop()), held=held)
-            if not session.is_dry:
-                cells = [
-                    owner.input(session.party, source).rows("cells", owner.rows, blank.width)
-                    if source in owner.types
-                    else np.zeros((owner.rows, blank.shares.shape[1]), np.uint8)
-                    for owner in session.owners
-                ]
-                columns[name] = Column(blank.type, np.concatenate(cells), held)
-        return SharedTable(session, self.rows, columns)
+        blank = replace(Column.blank(types.pop()), held=held)
+        if session.is_dry:
+            return blank
+        cells = [
+            owner.input(session.party, name).rows("cells", owner.rows, blank.width)
+            if name in owner.types
+            else np.zeros((owner.rows, blank.shares.shape[1]), np.uint8)
+            for owner in session.owners
+        ]
+        return replace(blank, shares=np.concatenate(cells))
 
     def frequencies(self, is_joint: bool) -> Column:
         """Each row's mean, over the columns, of how many rows have its value: in all tables, or its own."""
@@ -82,9 +87,10 @@ class Union:
             return Column.of(Bits.from_values(party, own, width), self.counted_columns)
         return Column.of(to_bits(party, secret + Ints(party.index, own, width)), self.counted_columns)
 
-    def is_rarer_than(self, least_sum: int) -> Column:
-        """Whether a row's joint counts add up to less. It is a sign test, cheaper than `frequencies`."""
+    def is_rarer_than(self, mean: Fraction) -> Column:
+        """Whether a row's joint counts have a lower mean. It is a sign test, cheaper than `frequencies`."""
         session, party = self.session, self.session.party
+        least_sum = max(0, min(math.ceil(mean * self.counted_columns), self.highest_frequency + 1))
         if session.roster.contributors:
             cap, most_secret = self._longest, self.highest_frequency
         else:  # one count that reaches the bound is enough, so a smaller ring will do

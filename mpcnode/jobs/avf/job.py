@@ -1,26 +1,28 @@
 """avf-clean: what the nodes compute, and what each party then writes."""
 
+import math
 from collections.abc import Mapping
 from decimal import Decimal, localcontext
 from typing import Any
 
-import numpy as np
-
-from mpcnode.arrays import Array
 from mpcnode.errors import ProtocolError, RefusedError
 from mpcnode.jobs.avf import BIN_EDGES, KEPT_ROWS, Roles
-from mpcnode.jobs.avf.options import SPREADS, AvfOptions
-from mpcnode.jobs.avf.prepare import ID, OWN_SCORE, SCORE, Scored, counted_as, text_of
+from mpcnode.jobs.avf.options import AvfOptions
+from mpcnode.jobs.avf.prepare import ID, OWN_SCORE, SCORE, Scored, counted_as, given_edges, text_of
 from mpcnode.jobs.spec import Outcome, Run, Shape
-from mpcnode.protocols.select import DECIMAL_DIGITS, float_to_key
+from mpcnode.protocols.select import DECIMAL_DIGITS, nearest_float
 from mpcnode.shared.frequencies import own_frequencies
 from mpcnode.shared.intervals import IntervalEdges
 from mpcnode.shared.results import Results
+from mpcnode.shared.table import Column, SharedTable
 from mpcnode.shared.union import quartiles_of
 from mpcnode.tables.header import name_key
 from mpcnode.tables.ordered import as_number
 from mpcnode.tables.writer import write_csv
 from mpcnode.text import listed
+
+# The edges of --bins auto: the median, plus these multiples of the distance between the outer quartiles.
+SPREADS = (-32, -16, -8, -4, -2, -1, -0.5, 0, 0.5, 1, 2, 4, 8, 16, 32)
 
 
 def clean(run: Run[AvfOptions], _: Scored | None) -> None:
@@ -31,57 +33,41 @@ def clean(run: Run[AvfOptions], _: Scored | None) -> None:
     if options.automatic_bins:
         union.release_quartiles(BIN_EDGES, list(map(counted_as, options.automatic_bins)))
         union = union.cut_at(_automatic_edges(options, run.session.results))
-    least = options.lowest_kept_sum(union.counted_columns, union.highest_frequency)
 
-    if options.output == "rows" and options.threshold is not None:
-        if options.scores == "joint":  # otherwise each owner can decide alone
-            union.release_by_row(KEPT_ROWS, union.is_rarer_than(least))
-        return
-    table = union.table(_shared_cells(run.owners) if options.output == "shares" else {})
-    if has_given_scores:
-        table = table.with_columns(union.table({SCORE: OWN_SCORE}).columns)
-        least = int(float_to_key(np.array([options.float_threshold()]))[0])
-    else:
-        table = table.with_columns({SCORE: union.frequencies(options.scores == "joint")})
+    def scores() -> Column:
+        return union.column(OWN_SCORE) if has_given_scores else union.frequencies(options.scores == "joint")
 
-    drop = options.rows_to_drop(table.rows)
-    if options.output == "rows":
-        union.release_by_row(KEPT_ROWS, table.is_below_rank(SCORE, drop))
-    elif options.threshold is not None:
-        table = table.sorted_by(SCORE)
-        table.without(table.is_below(SCORE, least)).keep()
-    else:
-        table = table.sorted_by(SCORE)
-        table.without(table.is_below_rank(SCORE, drop)).keep()
+    def is_outlier(table: SharedTable) -> Column:
+        if options.threshold is not None:
+            return table.is_below(SCORE, options.least_score)
+        return table.is_below_rank(SCORE, options.rows_to_drop(table.rows))
+
+    if options.output == "shares":
+        table = union.table(_shared_cells(run.owners)).with_columns({SCORE: scores()}).sorted_by(SCORE)
+        table.without(is_outlier(table)).keep()
+    elif options.drop_lowest is not None:
+        union.release_by_row(KEPT_ROWS, is_outlier(union.table({}).with_columns({SCORE: scores()})))
+    elif options.scores == "joint":  # otherwise each owner can decide alone
+        union.release_by_row(KEPT_ROWS, union.is_rarer_than(options.least_score))
 
 
 def write(outcome: Outcome[AvfOptions], own: Scored | None) -> dict[str, Any]:
     options, found = outcome.options, _automatic_edges(outcome.options, outcome.results)
-    edges = {name: found.get(counted_as(name), options.given_edges(name)) for name in options.bins}
-    findings = {
-        "bins": {name: [str(e) if abs(e) == np.inf else e for e in each] for name, each in edges.items()}
-    }
+    edges = {name: found.get(counted_as(name), given_edges(text)) for name, text in options.bins.items()}
+    findings = {"bins": {name: [str(e) if abs(e) == math.inf else e for e in edges[name]] for name in edges}}
     if options.output == "shares":
         outcome.save_shares("clean.shares", {}, {})
     if options.output == "shares" or own is None:
         return findings
-    is_dropped = (
-        outcome.results.values(KEPT_ROWS) == 1
-        if outcome.results.has(KEPT_ROWS)
-        else _alone(own, options, found)
-    )
+    if outcome.results.has(KEPT_ROWS):
+        is_dropped = outcome.results.values(KEPT_ROWS) == 1
+    elif own.given_scores is not None:
+        is_dropped = own.given_scores < nearest_float(options.least_score)
+    else:
+        is_dropped = own_frequencies(own.clear, found) < math.ceil(options.least_score * own.columns)
     write_csv(own.table.cells.filter(~is_dropped), outcome.out / "clean.csv")
     write_csv(own.table.cells.filter(is_dropped), outcome.out / "outliers.csv")
     return findings | {"kept": int((~is_dropped).sum()), "dropped": int(is_dropped.sum())}
-
-
-def _alone(own: Scored, options: AvfOptions, edges: Mapping[str, IntervalEdges]) -> Array:
-    """Which rows are below the threshold, by this table alone."""
-    if own.given_scores is not None:
-        return own.given_scores < options.float_threshold()
-    return own_frequencies(own.clear, edges) < options.lowest_kept_sum(
-        own.columns, own.columns * own.table.rows
-    )
 
 
 def _automatic_edges(options: AvfOptions, results: Results) -> dict[str, IntervalEdges]:
@@ -91,9 +77,7 @@ def _automatic_edges(options: AvfOptions, results: Results) -> dict[str, Interva
         match quartiles_of(results, BIN_EDGES, name):
             case (low, median, high) if low < high:
                 with localcontext(prec=DECIMAL_DIGITS):
-                    edges[name] = sorted(
-                        {as_number(median + Decimal(step) * (high - low)) for step in SPREADS}
-                    )
+                    edges[name] = sorted({as_number(median + Decimal(s) * (high - low)) for s in SPREADS})
             case quartiles:
                 edges[name] = [as_number(quartiles[1])] * 2 if quartiles else []
     return edges

@@ -1,24 +1,45 @@
 """The options of avf-clean. Numbers are kept in one exact spelling, so that `0.50` agrees with `.5`."""
 
-import math
 import re
 from decimal import Context, Decimal
 from fractions import Fraction
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from mpcnode.jobs.options import DECIMAL, Names, Own, TableOptions, by_column
 
-# The edges of --bins auto: the median, plus these multiples of the distance between the outer quartiles.
-SPREADS = (-32, -16, -8, -4, -2, -1, -0.5, 0, 0.5, 1, 2, 4, 8, 16, 32)
 MAX_EDGES = 1000
 
 _RATIO = r"[+-]?[0-9]+/0*[1-9][0-9]*"
 _MAX_DIGITS = 100
-_Number = Annotated[str | None, Field(max_length=_MAX_DIGITS)]
+_Number = Annotated[str, Field(max_length=_MAX_DIGITS)]
 _EXACT = Context(prec=_MAX_DIGITS)
+
+
+def _spell(number: Decimal) -> str:
+    number = number.normalize(_EXACT) if number else Decimal(0)
+    return format(number, "f" if abs(number.adjusted()) < 20 else "e")
+
+
+def _spell_threshold(text: str) -> str:
+    if re.fullmatch(DECIMAL, text.strip()):
+        return _spell(Decimal(text))
+    if re.fullmatch(_RATIO, text.strip()):
+        ratio = Fraction(text)
+        decimal = _spell(_EXACT.divide(ratio.numerator, ratio.denominator))
+        return decimal if Fraction(decimal) == ratio else str(ratio)
+    raise ValueError(f"{text!r} is not a number. Give a mean count, such as 12, 12.5 or 25/2")
+
+
+def _spell_drop_lowest(text: str) -> str:
+    number = text.strip().removesuffix("%").strip()
+    if "%" not in text and re.fullmatch("[0-9]+", number):
+        return str(int(number))
+    if "%" in text and re.fullmatch(DECIMAL, number) and 0 <= Decimal(number) <= 100:
+        return _spell(Decimal(number)) + "%"
+    raise ValueError(f"{text!r} is neither a whole number of rows, such as 20, nor 0% to 100%")
 
 
 class AvfOptions(TableOptions):
@@ -26,10 +47,10 @@ class AvfOptions(TableOptions):
     columns: Annotated[Names | None, Own()] = Field(
         None, description="The columns to score; by default, all others."
     )
-    threshold: _Number = Field(
+    threshold: Annotated[_Number, AfterValidator(_spell_threshold)] | None = Field(
         None, description="Keep the rows that score at least this, such as 12.5 or 25/2."
     )
-    drop_lowest: _Number = Field(
+    drop_lowest: Annotated[_Number, AfterValidator(_spell_drop_lowest)] | None = Field(
         None, description="Drop at most this many of the union's lowest rows, such as 20 or 5%."
     )
     output: Literal["rows", "shares"] = Field(
@@ -48,31 +69,6 @@ class AvfOptions(TableOptions):
     max_distinct: int = Field(
         1024, ge=1, le=2**24, description="A public bound on one side's distinct values in a column."
     )
-
-    @field_validator("threshold")
-    @classmethod
-    def _spell_threshold(cls, text: str | None) -> str | None:
-        if text is None:
-            return None
-        if re.fullmatch(DECIMAL, text.strip()):
-            return _spell(Decimal(text))
-        if re.fullmatch(_RATIO, text.strip()):
-            ratio = Fraction(text)
-            decimal = _spell(_EXACT.divide(ratio.numerator, ratio.denominator))
-            return decimal if Fraction(decimal) == ratio else str(ratio)
-        raise ValueError(f"{text!r} is not a number. Give a mean count, such as 12, 12.5 or 25/2")
-
-    @field_validator("drop_lowest")
-    @classmethod
-    def _spell_drop_lowest(cls, text: str | None) -> str | None:
-        if text is None:
-            return None
-        number = text.strip().removesuffix("%").strip()
-        if "%" not in text and re.fullmatch("[0-9]+", number):
-            return str(int(number))
-        if "%" in text and re.fullmatch(DECIMAL, number) and 0 <= Decimal(number) <= 100:
-            return _spell(Decimal(number)) + "%"
-        raise ValueError(f"{text!r} is neither a whole number of rows, such as 20, nor 0% to 100%")
 
     @field_validator("bins", mode="before")
     @classmethod
@@ -99,41 +95,15 @@ class AvfOptions(TableOptions):
     def automatic_bins(self) -> list[str]:
         return [name for name, edges in self.bins.items() if edges == "auto"]
 
-    def given_edges(self, name: str) -> list[int | float]:
-        from mpcnode.tables.ordered import as_number  # the CLI reads these options, and must start at once
-
-        return (
-            []
-            if self.bins[name] == "auto"
-            else [as_number(Decimal(edge)) for edge in self.bins[name].split(",")]
-        )
+    @property
+    def least_score(self) -> Fraction:
+        return Fraction(self.threshold or 0)
 
     def rows_to_drop(self, all_rows: int) -> int:
         """The K of --drop-lowest."""
         text = self.drop_lowest or "0"
         count = Fraction(text[:-1]) * all_rows // 100 if text.endswith("%") else int(text)
         return max(0, min(count, all_rows - 1))
-
-    def lowest_kept_sum(self, columns: int, highest: int) -> int:
-        """The threshold as a sum over the columns, clamped to just above the `highest` that can occur."""
-        return max(0, min(math.ceil(Fraction(self.threshold or "0") * columns), highest + 1))
-
-    def float_threshold(self) -> float:
-        text = self.threshold or "0"
-        return float(Fraction(text) if "/" in text else text)
-
-    def most_values(self, columns: int) -> int:
-        """A public bound on one side's distinct values in any of its columns, missing included."""
-        intervals = [
-            len(SPREADS) + 1 if edges == "auto" else edges.count(",") + 2 for edges in self.bins.values()
-        ]
-        bounds = [count + 1 for count in intervals]
-        return max(bounds if len(bounds) == columns else [*bounds, self.max_distinct], default=0)
-
-
-def _spell(number: Decimal) -> str:
-    number = number.normalize(_EXACT) if number else Decimal(0)
-    return format(number, "f" if abs(number.adjusted()) < 20 else "e")
 
 
 def _spell_edges(column: str, parts: tuple[str, ...]) -> str:

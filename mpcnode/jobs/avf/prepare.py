@@ -1,6 +1,7 @@
 """Reads one side's table, and makes every check that needs no peer."""
 
 from dataclasses import dataclass
+from decimal import Decimal
 
 import numpy as np
 import polars as pl
@@ -14,7 +15,7 @@ from mpcnode.shared.clear import Categories, ClearColumn, ClearTable, Floats, Te
 from mpcnode.shared.frequencies import own_frequencies
 from mpcnode.shared.intervals import NumberColumn
 from mpcnode.tables.header import name_key
-from mpcnode.tables.ordered import Ordered
+from mpcnode.tables.ordered import Ordered, as_number
 from mpcnode.tables.reader import read_table
 from mpcnode.tables.table import Table
 from mpcnode.text import listed, quoted
@@ -42,6 +43,10 @@ def text_of(name: str) -> str:
     return f"text of {name_key(name)}"
 
 
+def given_edges(spelled: str) -> list[int | float]:
+    return [] if spelled == "auto" else [as_number(Decimal(edge)) for edge in spelled.split(",")]
+
+
 def prepare(source: Source, options: AvfOptions) -> Prepared[Scored]:
     unscored = [name for name in (options.id, options.score_column) if name is not None]
     table = read_table(
@@ -56,9 +61,8 @@ def prepare(source: Source, options: AvfOptions) -> Prepared[Scored]:
     given = None if score_column is None else _read_scores(table, score_column)
     columns = _read_columns(table, names, options) if given is None else {}
     if options.scores == "local" and not options.automatic_bins:  # another owner may bring scores as floats
-        columns[OWN_SCORE] = Floats(
-            own_frequencies(ClearTable(columns), {}) / len(names) if given is None else given
-        )
+        own_scores = own_frequencies(ClearTable(columns), {}) / len(names) if given is None else given
+        columns[OWN_SCORE] = Floats(own_scores)
     if is_shared:
         shared = ({} if id_column is None else {ID: id_column}) | {text_of(name): name for name in names}
         _check_shared_cells(table, list(shared.values()), options.cell_bytes)
@@ -87,27 +91,24 @@ def _choose_columns(table: Table, options: AvfOptions, unscored: list[str]) -> l
 
 
 def _read_columns(table: Table, names: list[str], options: AvfOptions) -> dict[str, ClearColumn]:
-    binned = dict(zip(table.find(list(options.bins)), options.bins, strict=True))
-    if unused := [name for name in binned if name not in names]:
+    bins = dict(zip(table.find(list(options.bins)), map(given_edges, options.bins.values()), strict=True))
+    if unused := [name for name in bins if name not in names]:
         raise InputError(f"--bins names {listed(unused)}, which is not scored. Add it to --columns.")
-    most = options.most_values(len(names)) if options.scores == "joint" else 0
-    columns: dict[str, ClearColumn] = {}
-    for name in names:
-        if name not in binned:
-            columns[counted_as(name)] = _categories(table, name, options, most)
-        elif edges := options.given_edges(binned[name]):
-            intervals = NumberColumn(_numbers(table, name, "--bins")).intervals(edges)
-            columns[counted_as(name)] = Categories.of(pl.Series(intervals).cast(pl.String), most)
-        else:
-            columns[counted_as(name)] = NumberColumn(_numbers(table, name, "--bins"))
-    return columns
+
+    def read(name: str) -> ClearColumn:
+        if name not in bins:
+            return _categories(table, name, options)
+        numbers, edges = NumberColumn(_numbers(table, name, "--bins")), bins[name]
+        most = len(edges) + 2 if options.scores == "joint" else 0  # missing values have an interval too
+        return Categories.of(pl.Series(numbers.intervals(edges)).cast(pl.String), most) if edges else numbers
+
+    return {counted_as(name): read(name) for name in names}
 
 
-def _categories(table: Table, name: str, options: AvfOptions, most_values: int) -> Categories:
-    column = Categories.of(table.canonical(name), most_values)
-    distinct = len(column.values)
-    where = f"Column {quoted(name)} of {table.name}"
-    is_past_bound = options.scores == "joint" and distinct > options.max_distinct
+def _categories(table: Table, name: str, options: AvfOptions) -> Categories:
+    column = Categories.of(table.canonical(name), options.max_distinct if options.scores == "joint" else 0)
+    distinct, where = len(column.values), f"Column {quoted(name)} of {table.name}"
+    is_past_bound = distinct > column.most_values > 0
     is_named = name_key(name) in map(name_key, options.columns or ())
     if distinct == table.rows >= _MANY_ROWS and (is_past_bound or not is_named):
         limit = f", past --max-distinct {options.max_distinct}" if is_past_bound else ""

@@ -58,23 +58,19 @@ def _explain(out: Path) -> list[str]:
         pl.read_csv(out / "a" / name, infer_schema=False, glob=False)
         for name in ("clean.csv", "outliers.csv")
     )
-    claims = pl.concat([kept, dropped])
-    alone = claims.select(pl.sum_horizontal(pl.len().over(name) for name in _INLAND)).to_series().to_numpy()
-    cut = np.sort(alone)[len(claims) * _PERCENT // 100]
-    rescued = kept.filter(alone[: len(kept)] < cut)
 
     def lines(rows: pl.DataFrame) -> list[str]:
-        return ["  " + "".join(f"{cell:<12}" for cell in row).rstrip() for row in rows.head(4).rows()]
+        return ["  " + "".join(f"{cell:<12}" for cell in row).rstrip() for row in rows.rows()]
 
     return [
         f"An inland insurer (a) and a coastal one (b) have {_ROWS:,} claims each.",
         f"They agree to drop the rarest {_PERCENT}% of them all.",
         "",
         f"a dropped {len(dropped)} claims whose values are rare at both, such as:",
-        *lines(dropped[np.argsort(alone[len(kept) :])]),
+        *lines(dropped.tail(4)),
         "",
         "Alone, a would also have dropped this. The joint counts keep it, since it is ordinary at b:",
-        *lines(rescued),
+        *lines(kept.filter(insured="boat")),
         "",
         "Neither saw the other's values, a count or a score: only which of its own rows go.",
     ]

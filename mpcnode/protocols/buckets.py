@@ -5,11 +5,12 @@ shares of shape (features, rows), below `size`.
 Reveals: the shapes and widths.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from mpcnode.arrays import Array
+from mpcnode.arrays import Array, Flags
 from mpcnode.compute.circuits import evaluate
-from mpcnode.compute.convert import mask_ints
 from mpcnode.compute.opening import open_ints
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits, Ints
@@ -48,8 +49,8 @@ class Lookup:
         return Ints(table.index, candidates.reshape(rows, len(table)).sum(axis=1), table.bits)
 
 
-class Tally:
-    """Sums by bucket, with each cell as a point function (after Doerner and shelat 2017, figure 5).
+class PointFunctions:
+    """Each cell as a point function, from which sums by bucket follow (Doerner and shelat 2017, figure 5).
 
     The parties hold a seed for each entry of the one-hot matrix. Their seeds are equal where the entry
     is 0, and differ by both Δs where it is 1. So the hashes of a cell's seeds, subtracted, are shares of
@@ -60,28 +61,77 @@ class Tally:
     from COTs, and every sum hashes them under new keys. A party that could predict a mask would have
     hashed its own seed plus the peer's Δ, so any number of sums is as safe as that many OTs.
 
-    Cost: two COTs and an AND an entry, once. Then each sum costs one exchange, of one value a cell in
-    each direction, however many buckets there are.
+    Cost: two COTs and an AND an entry.
+    """
+
+    def __init__(self, party: Party, buckets: Array, size: int) -> None:
+        self._party = party
+        self._hash = PadHash(Prg(party.public_key()))
+        one_hot = evaluate(party, _exactly_one_hot, _numbers(party, buckets, size), size)
+        self._one_hot, hot = one_hot, one_hot.to_matrix().T
+        seeds, others = np.empty((hot.size, 2), np.uint64), hot[1:].reshape(-1)
+        add_cots(party, others, seeds[buckets.size :], seeds[buckets.size :], offsets=others)
+        self._seeds = seeds.reshape(size, *buckets.shape, 2)
+        # A cell's entries add up to 1, so the first needs no COTs.
+        np.bitwise_xor.reduce(self._seeds[1:], axis=0, out=self._seeds[0])
+        self._seeds[0] ^= party.ot.sender.delta
+        # Party 0's XOR shares less party 1's are 0, but ±1 in the cell's bucket. Their counts give the sign.
+        self._is_minus = (hot.sum(axis=0, dtype=np.uint8) + party.index) >> 1 & 1
+
+    def single_sum(self, bits: int) -> "SingleSum":
+        """Local."""
+        by_cell, by_bucket = self._summed_masks(self._seeds.shape[2], 1, word_for(bits))
+        is_minus = np.packbits(self._is_minus)
+        return SingleSum(self._one_hot, is_minus, [by_cell[..., 0], by_bucket[..., 0]], bits)
+
+    def _summed_masks(self, rows: int, count: int, word: np.dtype[np.unsignedinteger]) -> tuple[Array, Array]:
+        """Fresh masks for the first rows, added up by cell and by bucket. One hash gives an entry `count`."""
+        size, features = self._seeds.shape[:2]
+        by_cell, by_bucket = np.zeros((features, rows, count), word), np.zeros((size, features, count), word)
+        for seeds, out in zip(self._seeds, by_bucket, strict=True):
+            masks = self._hash.hash(seeds[:, :rows].reshape(-1, 2), count * word.itemsize)
+            _add_masks(masks.view(word).reshape(by_cell.shape), by_cell, out)
+        return (np.negative(by_cell), np.negative(by_bucket)) if self._party.index else (by_cell, by_bucket)
+
+
+@dataclass(frozen=True)
+class SingleSum:
+    """All that one later sum needs of the point functions: a mask a cell, and a bit an entry.
+
+    Cost: two COTs a cell, and two values a cell in each direction.
+    """
+
+    one_hot: Bits
+    is_minus: Array  # packed
+    masks: list[Array]  # by cell and by bucket, until they are used
+    bits: int
+
+    def sums(self, party: Party, values: Ints) -> Ints:
+        """The sums of `values` by bucket, of shape (features, size)."""
+        by_cell, by_bucket = self.masks
+        self.masks.clear()  # a second use would show the difference of two values
+        lacking = values.narrow(self.bits) - Ints(party.index, by_cell, self.bits)
+        corrections = _open_signed(party, lacking, np.unpackbits(self.is_minus, count=by_cell.size))
+        hot = self.one_hot.to_matrix().T.reshape(len(by_bucket), *by_cell.shape)
+        _add_products(hot, corrections[None], by_bucket[..., None])
+        return Ints(party.index, by_bucket.T, self.bits)
+
+
+class Tally(PointFunctions):
+    """Any number of sums by bucket, through additive shares of the one-hot matrix.
+
+    Cost: as a `SingleSum`, once. Then each sum costs one exchange, of one value a cell in each direction,
+    however many buckets there are.
     """
 
     def __init__(self, party: Party, buckets: Array, size: int, bits: int) -> None:
-        self._party = party
+        super().__init__(party, buckets, size)
         self._bits = bits
-        self._hash = PadHash(Prg(party.public_key()))
-        hot = evaluate(party, _exactly_one_hot, _numbers(party, buckets, size), size).to_matrix().T
-        seeds = np.zeros((hot.size, 2), np.uint64)
-        add_cots(party, hot.reshape(-1), seeds, seeds, offsets=hot.reshape(-1))
-        self._seeds = seeds.reshape(size, *buckets.shape, 2)
-
-        # Party 0's XOR shares less party 1's are 0, but ±1 in the cell's bucket. Their counts give the sign.
-        counts = hot.sum(axis=0, dtype=np.uint16)
-        is_minus = ((counts + party.index) >> 1 & 1).astype(np.uint8)
-        self._ones = self._masks(buckets.shape[1])  # becomes additive shares of the one-hot matrix
-        lacking = (1 - self._ring(self._ones.sum(axis=0, dtype=self._ones.dtype))).reshape(-1)
-        signed = open_ints(party, lacking - mask_ints(party, is_minus, lacking) * 2, MASKED)
-        correction = (-signed if party.index else signed).astype(self._ones.dtype)
-        for ones, flags in zip(self._ones, hot, strict=True):
-            ones += (correction * flags).reshape(buckets.shape)
+        self._ones = self._masks(buckets.shape[1])
+        lacking = 1 - self._ring(self._ones.sum(axis=0, dtype=self._ones.dtype))
+        corrections = _open_signed(party, lacking, self._is_minus)
+        for ones, flags in zip(self._ones, self._one_hot.to_matrix().T, strict=True):
+            ones += corrections * flags.reshape(buckets.shape)
 
     def counts(self) -> Ints:
         """The number of rows in each bucket, of shape (features, size). Local."""
@@ -95,15 +145,9 @@ class Tally:
         return self.several_sums(values[None])[0]
 
     def several_sums(self, values: Ints) -> Ints:
-        """`sums` of each of `values`, in one exchange. One longer hash gives all of an entry's masks."""
-        size, features = self._seeds.shape[:2]
-        count, rows, word = len(values), values.shape[-1], word_for(self._bits)
-        by_cell, by_bucket = np.zeros((features, rows, count), word), np.zeros((size, features, count), word)
-        for seeds, out in zip(self._seeds, by_bucket, strict=True):
-            masks = self._hash.hash(seeds[:, :rows].reshape(-1, 2), count * word.itemsize)
-            _add_masks(masks.view(word).reshape(by_cell.shape), by_cell, out)
-        if self._party.index:
-            by_cell, by_bucket = np.negative(by_cell), np.negative(by_bucket)
+        """`sums` of each of `values`, in one exchange."""
+        word = word_for(self._bits)
+        by_cell, by_bucket = self._summed_masks(values.shape[-1], len(values), word)
         by_feature = values if len(values.shape) == 3 else values[:, None]
         lacking = by_feature.narrow(self._bits) - self._ring(by_cell.transpose(2, 0, 1))
         opened = open_ints(self._party, lacking, MASKED).astype(word, order="C")
@@ -122,6 +166,14 @@ class Tally:
 
     def _ring(self, values: Array) -> Ints:
         return Ints(self._party.index, values, self._bits)
+
+
+def _open_signed(party: Party, lacking: Ints, is_minus: Flags) -> Array:
+    """What this party adds to a cell's masks where its share of the one-hot matrix is 1."""
+    cells = lacking.reshape(-1)
+    negated = Factor(party, Bits.from_flags(party, is_minus), signed=False).times(cells * 2)
+    signed = open_ints(party, cells - negated, MASKED).astype(word_for(lacking.bits)).reshape(lacking.shape)
+    return np.negative(signed) if party.index else signed
 
 
 @kernel

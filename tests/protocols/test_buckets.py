@@ -3,13 +3,13 @@ import pytest
 
 from mpcnode.compute.shares import Bits, Ints
 from mpcnode.protocols import buckets as protocol
-from mpcnode.protocols.buckets import Lookup, Tally, slabs
-from mpcnode.protocols.multiply import Factor
+from mpcnode.protocols.buckets import Lookup, PointFunctions, Tally, slabs
+from mpcnode.protocols.multiply import Factor, lift
 from tests.support.parties import run_parties
 
 SHAPES = pytest.mark.parametrize(
     ("features", "rows", "size", "bits"),
-    [(3, 200, 11, 13), (1, 1, 2, 8), (2, 0, 3, 32), (2, 37, 257, 39), (4, 50, 16, 64)],
+    [(3, 3000, 11, 13), (1, 1, 2, 8), (2, 0, 3, 32), (2, 37, 257, 39), (4, 50, 16, 64)],
 )
 
 
@@ -52,6 +52,13 @@ def test_a_factor_multiplies_again_and_again(width, bits, signed):
     assert equal(by_one, numbers * others[0, :1])
 
 
+@pytest.mark.parametrize(("small", "large"), [(1, 9), (4, 5), (4, 64), (4, 3)])
+def test_lifting_every_pair_of_shares(small, large):
+    numbers, masks = np.indices((2 ** (small - 1), 2**small), np.uint64)
+    shares = Ints(0, masks, small), Ints(1, numbers - masks, small)
+    assert equal(run_parties(lambda party: lift(party, shares[party.index], large)), numbers)
+
+
 @SHAPES
 def test_lookups(features, rows, size, bits):
     dealer = Dealer()
@@ -85,6 +92,22 @@ def test_tally_counts_and_sums(features, rows, size, bits):
     assert equal(first_sums, hot[:, :, : rows // 2] @ values[: rows // 2])
 
 
+@SHAPES
+def test_a_single_sum_serves_once(features, rows, size, bits):
+    dealer = Dealer()
+    buckets, values = dealer.rng.integers(size, size=(features, rows)), dealer.words(rows)
+    numbers, shares = dealer.xor(buckets, size), dealer.add(values, bits)
+
+    def side(party):
+        single = PointFunctions(party, numbers[party.index], size).single_sum(bits)
+        sums = single.sums(party, shares[party.index])
+        with pytest.raises(ValueError, match="not enough values"):
+            single.sums(party, shares[party.index])
+        return sums
+
+    assert equal(run_parties(side), (buckets[:, None] == np.arange(size)[:, None]).astype(np.uint64) @ values)
+
+
 def test_tally_opens_only_fresh_noise_even_for_numbers_past_the_end(monkeypatch):
     opened = []
     open_ints = protocol.open_ints
@@ -101,9 +124,10 @@ def test_tally_opens_only_fresh_noise_even_for_numbers_past_the_end(monkeypatch)
         tally = Tally(party, numbers[party.index], 11, 64)
         for _ in range(2):
             tally.sums(Ints(party.index, np.zeros(320, np.uint64), 64))
+            tally.single_sum(64).sums(party, Ints(party.index, np.zeros(320, np.uint64), 64))
 
     run_parties(side)
-    assert len(set(opened)) == len(opened) == 3 * 640
+    assert len(set(opened)) == len(opened) == 5 * 640
     assert abs(np.unpackbits(np.array(opened, np.uint64).view(np.uint8)).mean() - 0.5) < 0.01
 
 

@@ -10,6 +10,7 @@ import math
 import operator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
+from itertools import starmap
 
 import numpy as np
 
@@ -20,12 +21,15 @@ from mpcnode.compute.lanes import run_lanes
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits, Ints
 from mpcnode.noise.release import Noise
-from mpcnode.protocols.buckets import Tally, slabs
+from mpcnode.protocols.buckets import PointFunctions, SingleSum, Tally, slabs
+from mpcnode.protocols.multiply import lift
 
 _SLAB_ENTRIES = 6_000_000
+_SLAB_ROWS = 2**14 - 1  # the fewer, the narrower the ring in which a slab is counted
 _SIGMAS_OF_A_BUCKET = 3  # noise takes one empty bucket in 700 past this
 
 Addends = tuple[Bits, Bits]  # from `convert.addends`
+PreparedSums = dict[int, SingleSum]  # by the first row of each slab
 
 
 @dataclass(frozen=True)
@@ -75,21 +79,41 @@ class Counts:
         return evaluate(party, is_at_least, addends(party, self.sizes), self.fewest_rows(min_bucket))
 
 
-def count_labels(
-    party: Party, rows: SharedRows, noise: Noise, figure: str, with_totals: bool = False, part: float = 1
-) -> Counts:
-    """`with_totals` appends the counts over all members, which cost as much privacy as one more feature.
-
-    `part` is how much of the run's privacy budget one row's label may spend here.
-    """
-    sensitivity = math.sqrt((len(rows.buckets) + with_totals) / part)
-    largest = max(1, len(rows)) + 2 * rows.size * noise.largest(sensitivity)
-    exact = _count(party, rows, largest.bit_length() + 1)
-    values = exact.reshape(2, -1)
-    if with_totals:
-        values = Ints.concatenate([values, exact[:, :1].sum(axis=2)], axis=1)
-    noisy = noise.add(party, figure, values, sensitivity)
+def count_labels(party: Party, rows: SharedRows, noise: Noise, figure: str, part: float = 1) -> Counts:
+    """`part` is how much of the run's privacy budget one row's label may spend here."""
+    sensitivity = math.sqrt(len(rows.buckets) / part)
+    exact, _ = _count(party, rows, noise.largest(sensitivity))
+    noisy = noise.add(party, figure, exact.reshape(2, -1), sensitivity)
     return Counts(noisy[0], noisy[1], noise.sigma(sensitivity))
+
+
+def count_and_prepare(
+    party: Party, rows: SharedRows, noise: Noise, figure: str, width: int
+) -> tuple[Counts, PreparedSums]:
+    """Like `count_labels`, followed by the counts over all members, which cost as much privacy as a feature.
+
+    Unless `width` is 0, it also prepares one `sum_by_bucket` of that width. No label enters that.
+    """
+    sensitivity = math.sqrt(len(rows.buckets) + 1)
+    exact, prepared = _count(party, rows, noise.largest(sensitivity), width)
+    values = Ints.concatenate([exact.reshape(2, -1), exact[:, :1].sum(axis=2)], axis=1)
+    noisy = noise.add(party, figure, values, sensitivity)
+    return Counts(noisy[0], noisy[1], noise.sigma(sensitivity)), prepared
+
+
+def sum_by_bucket(
+    party: Party, rows: SharedRows, values: Ints, width: int, bits: int, prepared: PreparedSums
+) -> Ints:
+    """Of unsigned values of `width` bits, with shape (features, size). It uses up what is `prepared`."""
+
+    def of_slab(part: slice) -> Ints:
+        single = prepared.pop(part.start, None)
+        single = single or PointFunctions(party, rows.buckets[:, part], rows.size).single_sum(
+            _ring(part, width)
+        )
+        return lift(party, single.sums(party, values[part]), bits)
+
+    return reduce(operator.add, map(of_slab, _slabs(rows)))
 
 
 def count_classes(party: Party, rows: SharedRows, noise: Noise, figure: str) -> Counts:
@@ -98,36 +122,52 @@ def count_classes(party: Party, rows: SharedRows, noise: Noise, figure: str) -> 
     It goes on each class's count. A row is in one count of each feature, so any change to it moves two by 1.
     """
     sensitivity = math.sqrt(2 * len(rows.buckets))
-    largest = max(1, len(rows)) + 2 * rows.size * noise.largest(sensitivity)
-    exact = _count(party, rows, largest.bit_length() + 1).reshape(2, -1)
+    exact = _count(party, rows, noise.largest(sensitivity))[0].reshape(2, -1)
     classes = Ints.concatenate([exact[:1], exact[1:] - exact[:1]])
     noisy = noise.add(party, figure, classes, sensitivity)
     return Counts(noisy[0], noisy[0] + noisy[1], noise.sigma(sensitivity))
 
 
-def count_labels_bytes(rows: int, features: int, size: int, noise: Noise) -> float:
-    a_cell = size + 0.75 * rows.bit_length() + 3
-    return features * (rows * a_cell + size * (3000 if noise.multiplier else 0))
+def count_labels_bytes(rows: int, features: int, size: int, noise: Noise | None = None) -> float:
+    a_cell = 0.9 * size + 13
+    return features * (rows * a_cell + size * (3000 if noise and noise.multiplier else 0))
 
 
 def is_at_least(count: Addends, fewest: int) -> Bits:
     return ~less_than(add(*count), fewest, signed=True)
 
 
-def _count(party: Party, rows: SharedRows, bits: int) -> Ints:
+def _slabs(rows: SharedRows) -> list[slice]:
+    return slabs(len(rows), rows.entries, min(_SLAB_ENTRIES, _SLAB_ROWS * rows.entries))
+
+
+def _ring(part: slice, width: int = 0) -> int:
+    """For the sum of a slab's values of `width` bits, or for its count, with room to `lift` it."""
+    return int(part.stop - part.start).bit_length() + width + 1
+
+
+def _count(party: Party, rows: SharedRows, largest_noise: int, width: int = 0) -> tuple[Ints, PreparedSums]:
     """The positives and the members, of shape (2, features, size)."""
-    parts = [rows[part] for part in slabs(len(rows), rows.entries, _SLAB_ENTRIES)]
+    bits = (max(1, len(rows)) + 2 * rows.size * largest_noise).bit_length() + 1
+    parts = [(part, rows[part]) for part in _slabs(rows)]
     lanes = min(party.settings.lanes, len(parts))
     tasks = [parts[lane::lanes] for lane in range(lanes)]
-    return reduce(operator.add, run_lanes(party, partial(_count_slabs, bits=bits), tasks))
+    counts, prepared = zip(*run_lanes(party, partial(_count_slabs, bits, width), tasks), strict=True)
+    return reduce(operator.add, counts), reduce(operator.or_, prepared)
 
 
-def _count_slabs(party: Party, parts: list[SharedRows], bits: int) -> Ints:
-    return reduce(operator.add, (_count_slab(party, rows, bits) for rows in parts))
+def _count_slabs(
+    bits: int, width: int, party: Party, parts: list[tuple[slice, SharedRows]]
+) -> tuple[Ints, PreparedSums]:
+    prepared = {}
 
+    def of_slab(part: slice, rows: SharedRows) -> Ints:
+        flags = widen(party, np.stack([rows.member, rows.label]), _ring(part))
+        tally = Tally(party, rows.buckets, rows.size, flags.bits)
+        if width:
+            prepared[part.start] = tally.single_sum(_ring(part, width))
+        padding = (1 - flags[0]).sum() * np.equal(np.arange(rows.size), 0)  # it all lies in bucket 0
+        counts = Ints.concatenate([tally.sums(flags[1])[None], (tally.counts() - padding)[None]])
+        return lift(party, counts, bits)
 
-def _count_slab(party: Party, rows: SharedRows, bits: int) -> Ints:
-    flags = widen(party, np.stack([rows.member, rows.label]), bits)
-    tally = Tally(party, rows.buckets, rows.size, bits)
-    padding = (1 - flags[0]).sum() * np.equal(np.arange(rows.size), 0)  # it all lies in bucket 0
-    return Ints.concatenate([tally.sums(flags[1])[None], (tally.counts() - padding)[None]])
+    return reduce(operator.add, starmap(of_slab, parts)), prepared

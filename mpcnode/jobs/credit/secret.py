@@ -24,8 +24,8 @@ from mpcnode.errors import InputError, MpcError
 from mpcnode.jobs.credit import SecretFacts, column_of
 from mpcnode.jobs.credit.model import Model
 from mpcnode.jobs.credit.points import Scale
-from mpcnode.jobs.credit.scorecard.fit import score_rows
-from mpcnode.jobs.credit.scorecard.search import WEIGHT_FRACTION
+from mpcnode.jobs.credit.scorecard.places import WEIGHT_FRACTION
+from mpcnode.jobs.credit.scorecard.window import score_rows
 from mpcnode.jobs.credit.shares import BucketFile
 from mpcnode.jobs.credit.trainable import own_part
 from mpcnode.jobs.credit.trees.forest import LEAF_FRACTION, LEAF_WIDTH, Forest, Tree, index_width, tree_bytes
@@ -40,7 +40,8 @@ from mpcnode.text import printable
 FILE = "model.shares"
 VERSION = 1
 INTERCEPT = "intercept"  # a column; it is 0 in all rows but the first
-_WEIGHT_WIDTH = WEIGHT_FRACTION + 8
+_KEPT_FRACTION = 13  # of a scorecard's weights
+_WEIGHT_WIDTH = _KEPT_FRACTION + 8
 _LANE_ROWS = 1 << 15
 
 
@@ -56,7 +57,7 @@ class SecretModel:
 
 
 def fraction_of(facts: SecretFacts) -> int:
-    return LEAF_FRACTION if facts.trees else WEIGHT_FRACTION
+    return LEAF_FRACTION if facts.trees else _KEPT_FRACTION
 
 
 def scoring_bytes(facts: SecretFacts, rows: int) -> float:
@@ -66,7 +67,8 @@ def scoring_bytes(facts: SecretFacts, rows: int) -> float:
 
 
 def keep_scorecard(session: Session, features: Sequence[str], weights: Ints) -> None:
-    bits = evaluate(session.party, saturate, to_bits(session.party, weights), _WEIGHT_WIDTH).to_values()
+    shortened = to_bits(session.party, weights)[WEIGHT_FRACTION - _KEPT_FRACTION :]
+    bits = evaluate(session.party, saturate, shortened, _WEIGHT_WIDTH).to_values()
     by_feature = bits[:-1].reshape(len(features), -1)
     columns = dict(zip(features, by_feature, strict=True))
     _keep(
@@ -139,7 +141,7 @@ def read_secret(path: Path, name: str) -> tuple[SecretModel, Model | None, Share
 
 def _scorecard_layout(features: Sequence[str]) -> dict[str, tuple[int, int]]:
     """Each column's bits and divisor."""
-    return dict.fromkeys([*features, INTERCEPT], (_WEIGHT_WIDTH, 2**WEIGHT_FRACTION))
+    return dict.fromkeys([*features, INTERCEPT], (_WEIGHT_WIDTH, 2**_KEPT_FRACTION))
 
 
 def _forest_layout(features: int, size: int, depth: int) -> dict[str, tuple[int, int]]:

@@ -8,13 +8,18 @@ COLUMNS = {
     "score": {"id": "id"},
 }
 APPLY_A_MODEL = ("evaluate", "score")
-LOW_THRESHOLDS = {"mpcnode.shared.label_counts._SLAB_ENTRIES": 100}
+LOW_THRESHOLDS = {
+    "mpcnode.shared.label_counts._SLAB_ENTRIES": 100,
+    "mpcnode.jobs.credit.scorecard.window.FEWEST_ROWS": 8,
+    "mpcnode.jobs.credit.scorecard.window._ROWS_A_WEIGHT": 0,
+}
 
 MODES = [
     Mode("woe-iv", in_lanes=True),
     Mode("woe-iv", {"reveal_woe": True, "result_to": "b"}),
     Mode("woe-iv", {"exact": True}),
     Mode("train-scorecard", {"holdout": "30%", "monotone": True}),
+    Mode("train-scorecard", in_lanes=True),
     Mode("train-scorecard", {"secret": True, "exact": True}),
     Mode("train-trees", {"holdout": "30%", "baseline": "a"}),
     Mode("train-trees", {"exact": True}),
@@ -27,7 +32,7 @@ MODES = [
 SEEDERS = {"release.add": "this party's bits of the noise, under a secret key of its own"}
 
 OPENERS = {
-    "buckets.__init__": ["masked values"],
+    "buckets._open_signed": ["masked values"],
     "buckets.several_sums": ["masked values"],
     "session.release": [
         "iv",

@@ -5,15 +5,15 @@ import polars as pl
 import pytest
 
 from mpcnode.errors import RefusedError
-from mpcnode.jobs.credit import scorecard
 from mpcnode.jobs.credit.intervals import auc_interval, auc_variances
+from mpcnode.jobs.credit.scorecard import fit
 from tests.jobs.credit.reference import apply_model, auc_and_ks, bucket_files, people, plain_scores
 from tests.support.jobs import run_all
 
 
 def train(owners, folder):
     files = bucket_files(people(0, 600, owners=owners), folder)
-    with patch.multiple(scorecard, _FULL_PASSES=2, _FURTHER_PASSES=[]):
+    with patch.multiple(fit, EXACT_STAGES=[2]):
         return run_all("train-scorecard", files, folder, min_bucket=0, exact=True)
 
 

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from mpcnode.errors import RefusedError
-from mpcnode.jobs.credit import scorecard
+from mpcnode.jobs.credit.scorecard import fit
 from tests.jobs.credit.reference import opened, subtotal
 from tests.support.jobs import run_all
 
@@ -38,7 +38,7 @@ def chain(request, tmp_path_factory):
     (owners, labelled), folder = request.param, tmp_path_factory.mktemp("chain")
     files = bucketize(owners, labelled, folder)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(scorecard, "_FURTHER_PASSES", [])
+        patch.setattr(fit, "EXACT_STAGES", [5])
         trained = run_all("train-scorecard", files, folder, exact=True, min_bucket=0)
     return owners, labelled, files, trained
 

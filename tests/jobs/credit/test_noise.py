@@ -12,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 from mpcnode.errors import InputError
 from mpcnode.jobs.credit import scorecard, woe
 from mpcnode.jobs.credit.holdout import is_held_out
+from mpcnode.jobs.credit.scorecard import fit
 from mpcnode.jobs.spec import Source, Spending
 from mpcnode.sharefile import format as sharefile
 from tests.jobs.credit.reference import Plain, auc_and_ks, customers
@@ -26,8 +27,7 @@ def seeded_share_files(monkeypatch):
 
 @pytest.fixture
 def two_passes(monkeypatch):
-    for name, value in ("_FULL_PASSES", 2), ("_FURTHER_PASSES", []), ("_FURTHER_NOISY_PASSES", []):
-        monkeypatch.setattr(scorecard, name, value)
+    monkeypatch.setattr(fit, "NOISY_STAGES", [2])
 
 
 def rate(plain, folder, **options):
@@ -43,7 +43,7 @@ def advantage(truth, guesses):
 
 @pytest.mark.parametrize("exact", [False, True])
 def test_only_exact_weights_of_useless_features_add_up_to_the_labels(tmp_path, monkeypatch, exact):
-    monkeypatch.setattr(scorecard, "_FURTHER_PASSES", [])
+    monkeypatch.setattr(fit, "EXACT_STAGES", [5])
     rng = np.random.default_rng(0)
     buckets = {f"b.x{number}": rng.permutation(1000) // 100 for number in range(100)}
     plain = Plain(buckets, (rng.random(1000) < 0.3).astype(int), 10).share(tmp_path)

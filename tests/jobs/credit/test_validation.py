@@ -10,8 +10,8 @@ from sklearn.metrics import roc_auc_score
 
 from mpcnode.compute.shares import Bits, Ints
 from mpcnode.errors import InputError
-from mpcnode.jobs.credit import scorecard
 from mpcnode.jobs.credit.holdout import is_held_out
+from mpcnode.jobs.credit.scorecard import fit
 from mpcnode.jobs.credit.scorecard.monotone import Monotone
 from mpcnode.shared.label_counts import Counts
 from tests.jobs.credit.reference import Plain, apply_model, bucket_files, customers, people, plain_scores
@@ -22,9 +22,8 @@ from tests.support.parties import run_parties
 @pytest.fixture(scope="module", autouse=True)
 def three_passes():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(scorecard, "_FULL_PASSES", 3)
-        patch.setattr(scorecard, "_FURTHER_PASSES", [])
-        patch.setattr(scorecard, "_FURTHER_NOISY_PASSES", [])
+        patch.setattr(fit, "EXACT_STAGES", [3])
+        patch.setattr(fit, "NOISY_STAGES", [3])
         yield
 
 

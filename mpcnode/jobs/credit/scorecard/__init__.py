@@ -18,19 +18,6 @@ else:
     _run = DeferredModule("mpcnode.jobs.credit.scorecard.run")
     _sample = DeferredModule("mpcnode.jobs.credit.sample")
 
-_FULL_PASSES = 5
-_FURTHER_PASSES = [80_000 * 8**number // 10**number for number in range(11)]  # the most rows of each
-_FURTHER_NOISY_PASSES = [32_000] * 2  # the stronger penalty makes the fit converge sooner
-
-
-def rows_by_pass(rows: int, is_exact: bool) -> list[int]:
-    """How many rows, from the top, each pass reads.
-
-    The fewer the members, the more passes the fit needs; but members come first, so those passes are short.
-    """
-    further = _FURTHER_PASSES if is_exact else _FURTHER_NOISY_PASSES
-    return [rows] * _FULL_PASSES + [min(rows, most) for most in further]
-
 
 class ScorecardOptions(TrainingOptions):
     min_bucket: int = Field(

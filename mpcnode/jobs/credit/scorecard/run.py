@@ -8,7 +8,7 @@ import numpy as np
 
 from mpcnode.compute.circuits import evaluate
 from mpcnode.compute.convert import to_bits
-from mpcnode.compute.fixed import to_decimal
+from mpcnode.compute.fixed import CHANCE_FRACTION, to_decimal
 from mpcnode.compute.shares import Bits
 from mpcnode.errors import InputError
 from mpcnode.jobs.credit import column_of, holdout, secret
@@ -18,16 +18,19 @@ from mpcnode.jobs.credit.quality import lacks_a_class
 from mpcnode.jobs.credit.results import DIGITS, bucket_charts, common_findings, decimals
 from mpcnode.jobs.credit.scorecard import ScorecardOptions
 from mpcnode.jobs.credit.scorecard.card import card_of
-from mpcnode.jobs.credit.scorecard.fit import Fitted, fit, fit_bytes, score_rows
+from mpcnode.jobs.credit.scorecard.fit import Fitted, fit, fit_bytes
 from mpcnode.jobs.credit.scorecard.monotone import MAX_BUCKETS
-from mpcnode.jobs.credit.scorecard.search import WEIGHT_FRACTION
+from mpcnode.jobs.credit.scorecard.places import WEIGHT_FRACTION
+from mpcnode.jobs.credit.scorecard.window import members_first, score_rows, window_length
 from mpcnode.jobs.credit.shares import BucketFile, open_table
 from mpcnode.jobs.credit.trainable import own_part, prepare_training
 from mpcnode.jobs.run_noise import noise_of
 from mpcnode.jobs.spec import Outcome, Prepared, Run, Source
 from mpcnode.noise.release import Noise
+from mpcnode.protocols.align import DESTINATIONS
+from mpcnode.protocols.radix import radix_sort_bytes
 from mpcnode.shared.clear import ClearTable, Integers
-from mpcnode.shared.label_counts import count_labels
+from mpcnode.shared.label_counts import count_and_prepare
 from mpcnode.shared.labelled import LabelledTable, release_bits
 from mpcnode.tables.writer import write_csv
 
@@ -58,11 +61,17 @@ def prepare(source: Source, options: ScorecardOptions) -> Prepared[BucketFile]:
 
 def train(run: Run[ScorecardOptions], file: BucketFile | None) -> None:
     options, session, party, table = run.options, run.session, run.party, open_table(run, file)
-    if not session.begin("Training", _traffic(table, options)) or file is None:
+    opened = DESTINATIONS if _is_sorted(table, options) else None
+    if not session.begin("Training", _traffic(table, options), noise=opened) or file is None:
         return
     noise, ranked = noise_of(run, file.noise_key), file.facts.buckets
     training, held_out = holdout.split_rows(party, file, options)
-    counts = count_labels(party, training, Noise(0) if options.secret else noise, "buckets", with_totals=True)
+    if _is_sorted(table, options):
+        training = members_first(party, training)
+    is_surveyed = window_length(len(training), training.entries) < len(training)
+    counts, prepared = count_and_prepare(
+        party, training, Noise(0) if options.secret else noise, "buckets", CHANCE_FRACTION * is_surveyed
+    )
     is_numeric = table.flags_by_feature(_IS_NUMERIC) if options.monotone else None
 
     # A baseline is fitted to the same noisy counts, so it spends no further ε.
@@ -70,7 +79,9 @@ def train(run: Run[ScorecardOptions], file: BucketFile | None) -> None:
     for places in holdout.feature_sets(table.features, options):
         own_counts = counts[np.append(np.arange(table.buckets).reshape(-1, table.size)[places], -1)]
         numeric = None if is_numeric is None else is_numeric.take(places)
-        models.append(fit(party, training.only(places), own_counts, ranked, options.min_bucket, numeric))
+        models.append(
+            fit(party, training.only(places), own_counts, prepared, ranked, options.min_bucket, numeric)
+        )
         if options.holdout:
             scores.append(score_rows(party, held_out.buckets[places], models[-1].weights) - models[-1].base)
     if options.holdout:
@@ -117,11 +128,22 @@ def _release(table: LabelledTable, model: Fitted) -> None:
     release_bits(table.session, "intercept", weights.take(slice(-1, None)))
 
 
+def _is_sorted(table: LabelledTable, options: ScorecardOptions) -> bool:
+    """A secret split leaves padding among the members, which could all but empty the fit's window."""
+    return options.holdout == "split" and window_length(table.rows, 0) < table.rows
+
+
 def _traffic(table: LabelledTable, options: ScorecardOptions) -> float:
     trained, tested = holdout.split_sizes(table.rows, options)
     is_exact = options.exact or options.secret
-    return holdout.rating_bytes(tested, options) * bool(tested) + sum(
-        fit_bytes(trained, len(places), table.size, is_exact, options.monotone)
-        + tested * 7 * len(places) * table.size
-        for places in holdout.feature_sets(table.features, options)
+    width = 2 + len(table.features) * (table.size - 1).bit_length()
+    sorting = radix_sort_bytes(trained, width, 1) * _is_sorted(table, options)
+    return (
+        sorting
+        + holdout.rating_bytes(tested, options) * bool(tested)
+        + sum(
+            fit_bytes(trained, len(places), table.size, is_exact, options.monotone)
+            + tested * 7 * len(places) * table.size
+            for places in holdout.feature_sets(table.features, options)
+        )
     )

@@ -7,21 +7,24 @@ import numpy as np
 
 from mpcnode.compute.circuits import add, evaluate, multiply, subtract
 from mpcnode.compute.convert import addends, to_ints
-from mpcnode.compute.fixed import CHANCE_FRACTION, divide, round_off, saturate
+from mpcnode.compute.fixed import divide, round_off, saturate
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits, Ints
 from mpcnode.jobs.credit.scorecard.monotone import Monotone
+from mpcnode.jobs.credit.scorecard.places import (
+    DIAGONAL_FRACTION,
+    DIRECTION_FRACTION,
+    DIRECTION_WIDTH,
+    GRADIENT_FRACTION,
+    RATIO_FRACTION,
+    SUM_FRACTION,
+    WEIGHT_FRACTION,
+    WORD,
+)
 from mpcnode.protocols.multiply import Factor
 from mpcnode.shared.label_counts import Addends
 
-# Places after the point, and widths with the sign.
-GRADIENT_FRACTION = 6
-SLOPE_FRACTION = 10
 _DESCENT_FRACTION, _DESCENT_WIDTH = 8, 13
-DIRECTION_FRACTION, DIRECTION_WIDTH = 5, 8
-RATIO_FRACTION = 8  # of the step length and of the last direction's part; both are below 2 in size
-WEIGHT_FRACTION = DIRECTION_FRACTION + RATIO_FRACTION
-WORD = 64
 _AIM_RING = WEIGHT_FRACTION + 12
 
 
@@ -42,11 +45,11 @@ class Search:
 
         Here g and d are its gradient and diagonal entry, and G and D the intercept's. Without that term,
         every feature would correct the intercept's error over again. Each d is raised by |g| / 2,
-        as in Halley's step.
+        as in Halley's method, which keeps the descent below 2 where label 1 is rare.
         """
         party, length = self._party, len(diagonal)
-        fraction = self._scaling_fraction = diagonal.bits - CHANCE_FRACTION + 4
-        stiffened = addends(party, diagonal + (self.stiffness << SLOPE_FRACTION))
+        fraction = self._scaling_fraction = diagonal.bits - SUM_FRACTION + 4
+        stiffened = addends(party, diagonal + (self.stiffness << DIAGONAL_FRACTION))
         inverses = evaluate(party, _inverse, stiffened, addends(party, gradient), fraction)
         is_intercept = Bits.public(party, np.arange(length) == length - 1, 1)
         is_large = Bits.concatenate([is_large, is_large.constant(0, 1).take(slice(1))])
@@ -58,7 +61,7 @@ class Search:
         self._scaling = to_ints(party, Bits.concatenate(factors), WORD)
 
     def turn(self, sums: Ints) -> Factor:
-        """Take the next gradient, with CHANCE_FRACTION places, and return the next direction."""
+        """Take the next gradient, with SUM_FRACTION places, and return the next direction."""
         party, length = self._party, len(sums)
         gradient, descent = self._descend(sums)
         gradients = Ints.concatenate([gradient[None], (gradient - self.gradient)[None]])
@@ -92,8 +95,8 @@ class Search:
 
 
 def _inverse(diagonal: Addends, gradient: Addends, fraction: int) -> Bits:
-    half = add(*gradient)[CHANCE_FRACTION - 2 :]
-    coarse = add(add(*diagonal)[SLOPE_FRACTION - 3 : SLOPE_FRACTION - CHANCE_FRACTION], half ^ half[-1])
+    half = add(*gradient)[SUM_FRACTION - 2 :]
+    coarse = add(add(*diagonal)[DIAGONAL_FRACTION - 3 : DIAGONAL_FRACTION - SUM_FRACTION], half ^ half[-1])
     return divide(coarse.constant(1 << 3, 5), coarse, fraction, 1)[:-1]
 
 
@@ -108,7 +111,7 @@ def _scaling(
 
 
 def _shorten(sums: Addends) -> Bits:
-    return round_off(add(*sums), CHANCE_FRACTION - GRADIENT_FRACTION)
+    return round_off(add(*sums), SUM_FRACTION - GRADIENT_FRACTION)
 
 
 def _descent(scaled: Addends, scaling_fraction: int) -> Bits:

@@ -14,7 +14,7 @@ _LIST = "\b\n" + "\n".join(f"{name:10} {suite.__doc__}" for name, suite in SUITE
 
 @click.command(help=f"{__doc__} Without names, all but `large` run.\n\n{_LIST}")
 @click.argument("names", nargs=-1, type=click.Choice(list(SUITES)))
-@click.option("--rows", default=1000, show_default=True, help="For `modes` and `modelling`.")
+@click.option("--rows", default=1000, show_default=True, help="For `modes`, `modelling` and `previous`.")
 @click.option("--only", default="", help="Run only the works whose title holds this text.")
 @click.option("--seed", type=int, help="Of the tables. A new one by default.")
 @click.option("--chart", type=click.Path(path_type=Path), help="Draw the `peers` suite into this SVG file.")

@@ -19,6 +19,7 @@ import polars as pl
 from benchmarks import works
 from benchmarks.checks import CHECKS
 from benchmarks.nodes import FAR_BITS_A_SECOND, MPC, NAMES, Measured, Nodes, served
+from benchmarks.releases import CURRENT, PREVIOUS
 from benchmarks.works import Work
 
 Row = dict[str, Any]
@@ -46,7 +47,7 @@ class Bench:
         kind, _, variant = work.kind.partition("-")
         flags = ["--rows", work.rows, "--peer-rows", work.peer_rows or work.rows, "--columns", work.columns]
         flags += ["--parties", work.owners, "--overlap", work.overlap]
-        flags += ["--label"] if "label" in work.options else []
+        flags += ["--label"] if work.is_labelled else []
         folder = self.scratch / "_".join(map(str, (work.kind, *flags)))
         if not folder.exists():
             arguments = map(str, (kind, folder, *flags, "--seed", self.seed))
@@ -75,11 +76,15 @@ class Bench:
         runs = [nodes.run(work.job, _inputs(tables), work.options, cli)]
         if not once and runs[0].seconds < _REPEAT_BELOW_SECONDS:
             runs += [nodes.run(work.job, _inputs(tables), work.options, cli) for _ in range(_REPEATS - 1)]
-        run = sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
+        run = _median(runs)
         quality = CHECKS[work.job](tables, work.options, run)
         for finished in runs:
             shutil.rmtree(finished.out)
         return run, {"work": work.title} | run.figures() | quality
+
+
+def _median(runs: list[Measured]) -> Measured:
+    return sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
 
 
 def _inputs(tables: Path) -> list[Path]:
@@ -198,6 +203,46 @@ def trees(bench: Bench) -> Iterator[Row]:
     }
 
 
+def previous(bench: Bench) -> Iterator[Row]:
+    """Every job that release 0.2.0 has, at --rows, and that release in turn. It needs a git clone."""
+    releases = {"": CURRENT, " in 0.2.0": PREVIOUS}
+
+    def compare(work: Work, inputs: dict[str, list[Path]], options: dict[str, Row]) -> dict[str, Measured]:
+        runs: dict[str, list[Measured]] = {name: [] for name in releases}
+        while len(runs[""]) < (_REPEATS if all(r.seconds < _REPEAT_BELOW_SECONDS for r in runs[""]) else 1):
+            for name, release in releases.items():
+                runs[name].append(release.run(work.job, inputs[name], options[name], bench.scratch))
+        return {name: _median(each) for name, each in runs.items()}
+
+    def row(work: Work, runs: dict[str, Measured]) -> Row:
+        figures = {
+            key + name: run.figures()[key]
+            for key in ("seconds", "MB", "rounds")
+            for name, run in runs.items()
+        }
+        return {"work": work.title} | figures
+
+    made: dict[str, dict[str, Measured]] = {}
+    for work in bench.chosen(works.in_both_releases(bench.rows)):
+        inputs = dict.fromkeys(releases, _inputs(bench.tables(work)))
+        options = dict.fromkeys(releases, work.options)
+        if work.job in ("woe-iv", "train-scorecard"):
+            inputs = {
+                name: sorted(run.out.glob("?/buckets.shares")) for name, run in made["psi-bucketize"].items()
+            }
+        if work.job == "score":
+            for name, run in made["train-scorecard"].items():
+                models = zip(("model", "peer_model"), sorted(run.out.glob("?/model.json")), strict=True)
+                options[name] = work.options | dict(models)
+        made[work.job] = compare(work, inputs, options)
+        yield row(work, made[work.job])
+    if not bench.only:
+        rates = {
+            f"millions a second{name}": each.hashed_ots(bench.scratch) for name, each in releases.items()
+        }
+        yield {"work": "hashed OTs"} | {name: round(rate) for name, rate in rates.items()}
+
+
 def start(bench: Bench) -> Iterator[Row]:
     """Whole commands, with compiled kernels on disk."""
     for command in ("--help", "demo"):
@@ -211,5 +256,18 @@ def start(bench: Bench) -> Iterator[Row]:
 
 SUITES = {
     suite.__name__: suite
-    for suite in (peers, bucketize, owners, queries, rates, far, modes, modelling, trees, start, large)
+    for suite in (
+        peers,
+        bucketize,
+        owners,
+        queries,
+        rates,
+        far,
+        modes,
+        modelling,
+        trees,
+        previous,
+        start,
+        large,
+    )
 }

@@ -15,6 +15,7 @@ class Work:
     peer_rows: int | None = None
     owners: int = 2
     overlap: float = 0.5
+    is_labelled: bool = False
 
     @property
     def title(self) -> str:
@@ -30,7 +31,9 @@ def psi(rows: int, note: str = "", peer_rows: int | None = None, **options: Any)
 def bucketize(rows: int, features: int, note: str = "", peer_rows: int | None = None, **options: Any) -> Work:
     options = {"id": "id", "features": "all", "peer_features": "all", "buckets": 16} | options
     note = ", ".join(filter(None, (f"{features}+{features} features", note)))
-    return Work("psi-bucketize", "credit", rows, options, note, features, peer_rows)
+    return Work(
+        "psi-bucketize", "credit", rows, options, note, features, peer_rows, is_labelled="label" in options
+    )
 
 
 def avf(rows: int, note: str = "", **options: Any) -> Work:
@@ -90,4 +93,20 @@ def modes(rows: int) -> list[Work]:
         query(rows),
         fuzzy(rows),
         fuzzy(rows, "long text", kind="people-long"),
+    ]
+
+
+def in_both_releases(rows: int) -> list[Work]:
+    """The jobs after the last bucketing take its results."""
+    labelled = bucketize(rows, 10, "--label --reveal-edges", label="bad", reveal_edges=True)
+    later = {"woe-iv": {}, "train-scorecard": {}, "score": {"id": "id", "result_to": "a"}}
+    return [
+        psi(rows),
+        psi(rows, "--count-only", count_only=True),
+        avf(rows),
+        avf(rows, "--output shares", output="shares"),
+        fuzzy(rows),
+        bucketize(rows, 10),
+        labelled,
+        *(replace(labelled, job=job, options=options, note="") for job, options in later.items()),
     ]

@@ -9,6 +9,7 @@ gives one party a PRF key and the other an OKVS of its values; a share that grow
 Reveals: nothing: a share alone is uniformly random. Cost: 11 bytes for each of the contributor's ids.
 An id that the contributor lacks passes if its 72 bits happen to be zero, or if its row of the OKVS is a sum
 of the contributor's rows. The latter needs its sparse part to be such a sum, and 48 dense bits to fit too.
+In a table for at least `_FEWEST_ITEMS`, the two come to about 2^-68 an id.
 """
 
 import numpy as np
@@ -21,6 +22,7 @@ from mpcnode.protocols.shards import Sharding
 
 VALUE_BITS = 72
 _SHARD_ITEMS = 1 << 22
+_FEWEST_ITEMS = 1 << 12
 
 
 class IdFilter:
@@ -28,7 +30,7 @@ class IdFilter:
 
     def __init__(self, rows: int, key: bytes) -> None:
         self._sharding = Sharding.of((rows, rows), _SHARD_ITEMS, unsplit=_SHARD_ITEMS)
-        self._store = Okvs(self._sharding.size(0))
+        self._store = Okvs(max(self._sharding.size(0), _FEWEST_ITEMS))
         public = Prg(key)
         self._key, self._shard_key = public.key(), public.key()
         self.slots = self._sharding.count * self._store.slots

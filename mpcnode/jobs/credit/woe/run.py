@@ -10,11 +10,11 @@ import numpy as np
 import polars as pl
 
 from mpcnode.jobs.credit import shares
-from mpcnode.jobs.credit.results import DIGITS, bars, bucket_charts, common_findings, decimals, own_table
+from mpcnode.jobs.credit.results import bars, bucket_charts, common_findings, decimals, own_table
 from mpcnode.jobs.credit.shares import BucketFile, open_table
 from mpcnode.jobs.credit.woe import WoeOptions
-from mpcnode.jobs.credit.woe.errors import correct_for_noise, standard_errors
-from mpcnode.jobs.credit.woe.evidence import fraction_for, information_values, shown_woe, weigh_evidence
+from mpcnode.jobs.credit.woe.errors import FRACTION, standard_errors
+from mpcnode.jobs.credit.woe.evidence import shown_woe, weigh_evidence
 from mpcnode.jobs.run_noise import noise_of
 from mpcnode.jobs.spec import Outcome, Prepared, Run, Source
 from mpcnode.shared.labelled import release_bits, release_decimals
@@ -31,19 +31,14 @@ def prepare(source: Source, options: WoeOptions) -> Prepared[BucketFile]:
 def rate_features(run: Run[WoeOptions], file: BucketFile | None) -> None:
     options, table = run.options, open_table(run, file)
     counts = table.count_labels(noise_of(run, file.noise_key if file else None), _FIGURE)
-    evidence = table.compute("Taking logarithms", 2000, weigh_evidence, counts, table.size)
-    values = table.compute("Adding up the evidence", 1000, information_values, evidence)
-
-    if not options.exact:
-        corrected = table.compute("Correcting for the noise", 8000, correct_for_noise, values, evidence)
-        values, variances = corrected or (None, None)
-        release_bits(run.session, "iv_error", variances)
-    release_decimals(run.session, "iv", values, fraction_for(table.size), _IV_DIGITS)
+    a_bucket = 6000 if options.exact else 11_000
+    evidence = table.compute("Weighing the evidence", a_bucket, weigh_evidence, counts, table.size)
+    woe, values, variances = evidence or (None, None, None)
+    release_bits(run.session, "iv_error", variances)
+    release_decimals(run.session, "iv", values, FRACTION, _IV_DIGITS)
     if options.reveal_woe:
-        woe = table.compute(
-            "Hiding small buckets", 200, shown_woe, evidence, counts, options.min_bucket, DIGITS
-        )
-        table.release_to_owners("woe", woe)
+        shown = table.compute("Hiding small buckets", 200, shown_woe, woe, counts, options.min_bucket)
+        table.release_to_owners("woe", shown)
 
 
 def write(outcome: Outcome[WoeOptions], file: BucketFile) -> dict[str, Any]:

@@ -38,6 +38,7 @@ from mpcnode.protocols.radix import radix_sort
 from mpcnode.shared.label_counts import Addends, PreparedSums, SharedRows, sum_by_bucket
 
 SLAB_ENTRIES = 24_000_000  # about 24 bytes each; at most two slabs are held at a time
+_SCORING_ENTRIES = 3_000_000  # few, so that each slab finds the memory of the last
 FEWEST_ROWS = 12_288
 _ROWS_A_WEIGHT, _MOST_ROWS_FOR_WEIGHTS = 32, 1 << 18
 _LARGEST_SCALE = 16  # of a window that is full of members
@@ -96,7 +97,7 @@ def score_rows(party: Party, buckets: Array, weights: Ints) -> Ints:
     table = weights[:-1].reshape(len(buckets), -1)
     sums = [
         Lookup(party, buckets[:, part], table.shape[1]).sums(table, part.stop - part.start)
-        for part in slabs(buckets.shape[1], len(weights) - 1, SLAB_ENTRIES)
+        for part in slabs(buckets.shape[1], len(weights) - 1, _SCORING_ENTRIES)
     ]
     return Ints.concatenate(sums) + weights[-1:]
 

@@ -16,7 +16,7 @@ Cost: about 16 OTs and as many corrections a look-up in a table of 1,024 entries
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -90,7 +90,7 @@ class _Plan:
         inputs = [layer if layer.stride >= self.copies else SwitchLayer(layer.stride, 0) for layer in inputs]
         return inputs + [_reaching(layer, self.count) for layer in outputs]
 
-    @property
+    @cached_property
     def switches(self) -> int:
         return sum(layer.switches for layer in self.first_network + self.second_network)
 

@@ -5,7 +5,7 @@ uniformly random permutation, whatever the data. The tie-breakers are a secret p
 numbers would hide as much here, but the sorted table would show where equal rows came from. The rows move
 last. They follow the two parties' halves of the shuffle, of which the second takes in the opened order.
 Reveals: the shape, and that permutation. The number of comparisons follows from the permutation alone.
-Cost: two permutations of the rows, three narrow ones, and about 1.2 log2(n) comparisons a row in 2.3 log2(n)
+Cost: two permutations of the rows, three narrow ones, and about log2(n) comparisons a row in 2.3 log2(n)
 passes. Small tables and far links take several pivots a pass, for fewer passes.
 """
 
@@ -20,13 +20,14 @@ from mpcnode.compute.engine import LINKS
 from mpcnode.compute.opening import open_flags
 from mpcnode.compute.party import Party, Settings
 from mpcnode.compute.shares import Bits
-from mpcnode.crypto.permutation import random_permutation
+from mpcnode.crypto.permutation import invert, random_permutation
 from mpcnode.protocols.comparisons import BYTES_A_BIT, ComparableKeys
 from mpcnode.protocols.orders import OT_BITS, Order, permutation_bytes
 from mpcnode.protocols.permute import permute
 
 _SMALL_PASS = 1 << 12  # below this many comparisons, a pass costs only its rounds
 _FAR_PIVOTS = 3
+_SAMPLED_RUN = 64  # at most so many items for each of a sample, on average
 _SPARE_MEMORY = 1 << 28
 _COPIES_OF_ROWS = 5  # about as many are in memory while they move
 
@@ -76,7 +77,7 @@ def sort_bytes(settings: Settings, count: int, key_width: int, size: int, held: 
     narrow = 2 * permutation_bytes(count, key_width) + permutation_bytes(count, depth)
     wide = permutation_bytes(count, 8 * size, count - held.rows) + permutation_bytes(count, 8 * size)
     and_bits = 2.3 if _keeps_cots(settings, count, key_width + depth, size) else 2 * OT_BITS + 2.5
-    return narrow + wide + count * 1.3 * depth * (key_width + depth) * and_bits / 8
+    return narrow + wide + count * 1.1 * depth * (key_width + depth) * and_bits / 8
 
 
 def _tie_breakers(party: Party, count: int) -> Bits:
@@ -115,10 +116,12 @@ def _keeps_cots(settings: Settings, count: int, width: int, size: int) -> bool:
 
 def _quicksort(count: int, is_after: Callable[[Array, Array], Flags], budget: int) -> Array:
     """Split all unsorted runs in each pass, at as many pivots as `budget` comparisons allow."""
-    order = np.arange(count)
-    places = np.arange(count)  # those in `order` that are not final yet
+    order, places = np.arange(count), np.arange(count)  # `places` are those in `order` that are not final yet
     starts = places == 0  # where a run begins, among those places
-    while len(places):
+    if count > max(budget, _SAMPLED_RUN**2):
+        order, starts = _split_at_sample(count, is_after, budget)
+    while (is_open := ~(starts & np.append(starts[1:], True))).any():
+        places, starts = places[is_open], starts[is_open]
         items, numbers = order[places], np.arange(len(places))
         first = np.maximum.accumulate(numbers * starts)
         # A run's first items are its pivots. Each item meets the pivots that stand before it.
@@ -136,6 +139,19 @@ def _quicksort(count: int, is_after: Callable[[Array, Array], Flags], budget: in
         order[places] = items[moves]
         # A pivot always ends alone, so that the loop ends even if the peer's answers conflict.
         starts = (np.diff(part[moves], prepend=-1) != 0) | is_pivot[moves]
-        is_open = ~(starts & np.append(starts[1:], True))
-        places, starts = places[is_open], starts[is_open]
     return order
+
+
+def _split_at_sample(
+    count: int, is_after: Callable[[Array, Array], Flags], budget: int
+) -> tuple[Array, Array]:
+    """Sort the first items, and search them for each of the others. These pivots halve their runs well."""
+    depth = (count // _SAMPLED_RUN).bit_length()
+    sample = _quicksort(2**depth - 1, is_after, budget)
+    others = np.arange(len(sample), count)
+    pivots_before = np.zeros(len(others), np.int64)
+    for level in reversed(range(depth)):
+        pivots_before += is_after(others, sample[pivots_before + 2**level - 1]).astype(np.int64) << level
+    part = np.concatenate((2 * invert(sample) + 1, 2 * pivots_before))
+    order = np.argsort(part, kind="stable")
+    return order, np.diff(part[order], prepend=-1) != 0

@@ -28,9 +28,10 @@ from mpcnode.crypto.kernel import kernel
 from mpcnode.crypto.packing import packed_bytes
 from mpcnode.crypto.pad_matrix import Forest, add_pads
 from mpcnode.crypto.waksman import layers
-from mpcnode.ot.products import BATCH_BYTES, held
+from mpcnode.ot.products import held
 
-_PIECE_BYTES = 1 << 19  # of rows and COTs, which the helper sends on while it works on the next
+_BATCH_BYTES = 1 << 24  # of COTs, for one round trip
+_PIECE_BYTES = 1 << 20  # of rows, which the helper sends on while it works on the next
 _NO_HOLES = np.zeros(0, np.int64)
 
 # What work is taken to be worth in bytes, on a link of a few hundred Mbit/s. These only steer a choice.
@@ -77,10 +78,12 @@ def translate(party: Party, owner: int, order: Array | None, rows: Rows, network
         wires[:count, :size] = rows
         for stage in network.stages:
             _send_stage(party, keys, stage, wires, size)
-        return wires[:count, :size].copy()
+        return np.ascontiguousarray(wires[:count, :size])
     for stage, destinations in zip(network.stages, network.destinations(held(order)), strict=True):
         _receive_stage(party, keys, stage, wires, size, destinations)
-    return np.asarray(wires[:count, :size] ^ rows.take(held(order), axis=0))
+    moved = rows.take(held(order), axis=0)  # its own shares need no help
+    moved ^= wires[:count, :size]
+    return moved
 
 
 def _send_stage(party: Party, keys: Prg, stage: Stage, wires: Rows, size: int) -> None:
@@ -120,7 +123,7 @@ def _receive_stage(
 def _batches(stage: Stage, forest: Forest, size: int) -> Iterator[tuple[Array, list[tuple[slice, Array]]]]:
     """Blocks whose COTs are made together: their input wires, and pieces of them with all their wires."""
     cot_bytes = 16 * stage.inputs * forest.cots
-    in_batch, in_piece = max(1, BATCH_BYTES // cot_bytes), 1 + _PIECE_BYTES // (stage.outputs * size)
+    in_batch, in_piece = max(1, _BATCH_BYTES // cot_bytes), max(1, _PIECE_BYTES // (stage.inputs * size))
     for first in range(0, stage.blocks, in_batch):
         wires = stage.wires(slice(first, min(first + in_batch, stage.blocks)))
         pieces = (slice(start, start + in_piece) for start in range(0, len(wires), in_piece))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mpcnode.arrays import Array, Blocks
+from mpcnode.crypto.aes import Prg
 from mpcnode.crypto.packing import values_to_rows
 from mpcnode.crypto.permutation import invert
 from mpcnode.protocols.gather import gather_orders
@@ -36,9 +37,9 @@ def dictionaries(table: ClearTable, key: bytes) -> dict[str, Dictionary]:
     for name, column in table.columns.items():
         if isinstance(column, Categories) and column.most_values:
             spare = slots_of(len(column.places), table.types) - len(column.values)
-            keys = hash_keys(key, (f"{len(name)}:{name}" + column.values).extend_constant(None, spare))
+            keys = np.vstack((hash_keys(key, f"{len(name)}:{name}" + column.values), Prg().blocks(spare)))
             order = np.lexsort(keys.T)
-            places = invert(order).astype(np.min_scalar_type(len(order)))[column.places]
+            places = invert(order).astype(np.min_scalar_type(len(order))).take(column.places)
             found[name] = Dictionary(keys[order], np.pad(column.counts, (0, spare))[order], places)
     return found
 

@@ -97,18 +97,18 @@ class ContributedNumbers:
         counts = to_ints(
             party, self._input.bits("counts", len(FIRST_BOUNDS) + 2, owner.rows.bit_length() + 1), bits
         )
+        self._found: dict[int, Ints] = {}
         self._first, self._minus_infinities, self._present = counts[:-2], counts[-2:-1], counts[-1:]
 
     def count_below(self, bounds: Sequence[Decimal]) -> Ints:
         if all(bound in _PLACE_OF_BOUND for bound in bounds):
             return self._first[np.array([_PLACE_OF_BOUND[bound] for bound in bounds])]
-        keys = [_key(as_number(bound)) for bound in bounds]
-        return search.count_below(self._party, self._keys, keys, self._bits) - self._minus_infinities
+        return self._search([_key(as_number(bound)) for bound in bounds]) - self._minus_infinities
 
     def interval_ends(self, edges: IntervalEdges) -> Ints:
         """How many rows lie in each interval or below it."""
         keys = [_key(edge) + (edge in edges[:place]) for place, edge in enumerate(edges)]
-        inner = [search.count_below(self._party, self._keys, keys, self._bits)] if keys else []
+        inner = [self._search(keys)] if keys else []
         return Ints.concatenate([*inner, self._present, self._present * 0 + self._rows])
 
     def look_up(self, table: Ints, ends: Ints) -> Ints:
@@ -122,6 +122,13 @@ class ContributedNumbers:
         for interval, flags in enumerate(is_past):
             found += mask_ints(party, flags, (table[1:] - table[:-1])[np.full(rows, interval)])
         return self._input.order("to file order", rows).apply_to_sums(party, found)
+
+    def _search(self, keys: list[int]) -> Ints:
+        """A search sends the whole column, and quartiles that lie close together ask for the same bounds."""
+        if new := sorted(set(keys) - self._found.keys()):
+            counts = search.count_below(self._party, self._keys, new, self._bits)
+            self._found |= {key: counts[place : place + 1] for place, key in enumerate(new)}
+        return Ints.concatenate([self._found[key] for key in keys])
 
 
 def _key(number: int | float) -> int:

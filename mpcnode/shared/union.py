@@ -26,7 +26,7 @@ from mpcnode.shared.schema import ColumnType
 from mpcnode.shared.session import Session
 from mpcnode.shared.table import Column, SharedTable
 
-_USUAL_SEARCHES = 3 * 27  # for the quartiles of a contributor's column
+_USUAL_SEARCHES = 50  # for the quartiles of a contributor's column
 
 
 @dataclass(frozen=True)

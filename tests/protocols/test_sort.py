@@ -74,7 +74,7 @@ def test_the_opened_order_is_uniform_whatever_the_keys(keys, monkeypatch):
     assert len(set(orders)) == 6  # a uniform order misses one with probability 2e-9
 
 
-@pytest.mark.parametrize(("budget", "most_passes"), [(0, 45), (3 * 20_000, 16)])
+@pytest.mark.parametrize(("budget", "most_passes"), [(0, 60), (3 * 20_000, 16)])
 def test_more_pivots_mean_fewer_passes(budget, most_passes):
     keys, passes = np.random.default_rng(2).permutation(20_000), []
 
@@ -84,10 +84,12 @@ def test_more_pivots_mean_fewer_passes(budget, most_passes):
 
     assert np.array_equal(sort._quicksort(len(keys), is_after, budget), np.argsort(keys))
     assert len(passes) <= most_passes
+    assert budget or sum(passes) < 1.05 * len(keys) * np.log2(len(keys))
 
 
 @pytest.mark.parametrize("chance", [0, 0.5, 1])
 def test_answers_that_conflict_still_end_in_a_permutation(chance):
     rng = np.random.default_rng(3)
-    order = sort._quicksort(300, lambda these, _: rng.random(len(these)) < chance, 1000)
-    assert sorted(order) == list(range(300))
+    for count in (300, 4200):  # the larger is split at a sample first
+        order = sort._quicksort(count, lambda these, _: rng.random(len(these)) < chance, 4096)
+        assert sorted(order) == list(range(count))

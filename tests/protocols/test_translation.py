@@ -22,7 +22,7 @@ NETWORKS = [
 
 @pytest.mark.parametrize("owner", [0, 1])
 def test_rows_arrive_in_the_owners_order(owner, monkeypatch):
-    monkeypatch.setattr(translation, "BATCH_BYTES", 1 << 19)
+    monkeypatch.setattr(translation, "_BATCH_BYTES", 1 << 19)
     monkeypatch.setattr(translation, "_PIECE_BYTES", 1 << 12)
     rng, cases = np.random.default_rng(owner), []
     for network, size in NETWORKS:

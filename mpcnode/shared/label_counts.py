@@ -15,7 +15,7 @@ from itertools import starmap
 import numpy as np
 
 from mpcnode.arrays import Array, Flags
-from mpcnode.compute.circuits import add, evaluate, less_than
+from mpcnode.compute.circuits import add, evaluate, less_than, one_hot
 from mpcnode.compute.convert import addends, widen
 from mpcnode.compute.lanes import run_lanes
 from mpcnode.compute.party import Party
@@ -26,6 +26,7 @@ from mpcnode.protocols.multiply import lift
 
 _SLAB_ENTRIES = 6_000_000
 _SLAB_ROWS = 2**14 - 1  # the fewer, the narrower the ring in which a slab is counted
+_MANY_BUCKETS = 100
 _SIGMAS_OF_A_BUCKET = 3  # noise takes one empty bucket in 700 past this
 
 Addends = tuple[Bits, Bits]  # from `convert.addends`
@@ -129,7 +130,7 @@ def count_classes(party: Party, rows: SharedRows, noise: Noise, figure: str) -> 
 
 
 def count_labels_bytes(rows: int, features: int, size: int, noise: Noise | None = None) -> float:
-    a_cell = 0.9 * size + 13
+    a_cell = size / 4 + 55 if size > _MANY_BUCKETS else 0.85 * size + 13
     return features * (rows * a_cell + size * (3000 if noise and noise.multiplier else 0))
 
 
@@ -162,6 +163,8 @@ def _count_slabs(
     prepared = {}
 
     def of_slab(part: slice, rows: SharedRows) -> Ints:
+        if rows.size > _MANY_BUCKETS and not width:
+            return lift(party, _count_by_fours(party, rows, _ring(part)), bits)
         flags = widen(party, np.stack([rows.member, rows.label]), _ring(part))
         tally = Tally(party, rows.buckets, rows.size, flags.bits)
         if width:
@@ -171,3 +174,18 @@ def _count_slabs(
         return lift(party, counts, bits)
 
     return reduce(operator.add, starmap(of_slab, parts)), prepared
+
+
+def _count_by_fours(party: Party, rows: SharedRows, ring: int) -> Ints:
+    """A `Tally` finds each cell's run of four buckets, and adds up a flag for each place in the run."""
+    features, runs = len(rows.buckets), -(-rows.size // 4)
+    place = Bits.from_values(party, rows.buckets.reshape(-1), 2)
+    classes = Bits.from_flags(party, np.column_stack([rows.label, rows.member])).tile(features)
+    flags = evaluate(party, _by_place, place, classes).to_matrix().T.reshape(8, *rows.buckets.shape)
+    sums = Tally(party, rows.buckets >> 2, runs, ring).several_sums(widen(party, flags, ring))
+    by_run = sums.reshape(2, 4, features, runs).map(partial(np.moveaxis, source=1, destination=3))
+    return by_run.reshape(2, features, 4 * runs)[:, :, : rows.size]
+
+
+def _by_place(place: Bits, classes: Bits) -> Bits:
+    return Bits.join([flag & one_hot(place) for flag in classes])

@@ -94,7 +94,7 @@ def split_rows(party: Party, file: BucketFile, options: TrainingOptions) -> tupl
 
 def rating_bytes(rows: int, options: TrainingOptions) -> float:
     models = 2 if options.baseline else 1
-    return (rows * (560 if options.exact else 150) + 2e6) * models + rows * 500 * (models - 1)
+    return (rows * (280 if options.exact else 130) + 2e6) * models + rows * 500 * (models - 1)
 
 
 def rate_models(session: Session, rows: SharedRows, scores: list[Ints], fraction: int, noise: Noise) -> None:

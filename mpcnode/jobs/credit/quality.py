@@ -8,13 +8,14 @@ Reveals: the shape. Cost: a `Tally` of the bands for each row; then a few produc
 
 from bisect import bisect_right
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from mpcnode.compute.circuits import add, evaluate, look_up, maximum
+from mpcnode.compute.circuits import add, any_of, evaluate, maximum
 from mpcnode.compute.convert import addends, to_ints
-from mpcnode.compute.fixed import divide, negate_if, saturate, to_decimal
+from mpcnode.compute.fixed import divide, negate_if, to_decimal
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits, Ints
 from mpcnode.jobs.credit.figures import reduce_runs
@@ -29,7 +30,7 @@ class Bands(NamedTuple):
     """Of log-odds less those of the base rate. KS is reached near 0, and most scores lie there."""
 
     fraction: int
-    edges: tuple[int, ...]  # rising, in units of 2^-fraction; band b + 1 starts at edges[b]
+    edges: tuple[int, ...]  # rising and mirrored, in units of 2^-fraction; band b + 1 starts at edges[b]
 
     @staticmethod
     def mirrored(fraction: int, upper: Sequence[int]) -> "Bands":
@@ -40,7 +41,7 @@ class Bands(NamedTuple):
         return len(self.edges) + 1
 
 
-EXACT_BANDS = Bands(5, tuple(range(-255, 256)))
+EXACT_BANDS = Bands.mirrored(5, range(256))
 # Each band brings noise of its own, so these are few, and wide where scores are rare.
 NOISY_BANDS = Bands.mirrored(3, [0, 1, 2, 3, 4, 6, 8, 10, 12, 16, 20, 26])
 
@@ -102,13 +103,27 @@ def _band_of_sum(score: Addends, member: Bits, fraction: int, bands: Bands) -> B
 
 
 def band_of(score: Bits, member: Bits, fraction: int, bands: Bands) -> Bits:
-    width = max(-bands.edges[0], bands.edges[-1]).bit_length() + 1
-    middle = 1 << (width - 1)
-    step = saturate(score[fraction - bands.fraction :], width) ^ middle
-    if bands.size < 2**width:
-        table = [bisect_right(bands.edges, value) for value in range(-middle, middle)]
-        step = look_up(step, table, len(bands.edges).bit_length())
-    return step & member
+    # The bands mirror each other about 0, so flipping bits stands in for negation.
+    sign, middle, width = score[-1], bands.size // 2, bands.edges[-1].bit_length()
+    distance = (score[fraction - bands.fraction : -1] ^ sign).resize(max(width, score.width))
+    table = [bisect_right(bands.edges, value) - middle for value in range(2**width)]
+    steps = _look_up_regular(
+        distance[:width] | any_of(distance[width:]), table, len(bands.edges).bit_length()
+    )
+    return add(steps ^ sign, middle) & member
+
+
+def _look_up_regular(a: Bits, table: Sequence[int], width: int) -> Bits:
+    """`look_up` for a full table that repeats itself. Cost: an AND for each distinct piece of a column."""
+
+    @cache
+    def read(column: tuple[int, ...]) -> Bits:
+        if len(set(column)) == 1:
+            return a.constant(column[0], 1)
+        changes = tuple(even ^ odd for even, odd in zip(column[::2], column[1::2], strict=True))
+        return read(column[::2]) ^ (a[1 - len(column).bit_length()] & read(changes))
+
+    return Bits.join([read(tuple(entry >> place & 1 for entry in table)) for place in range(width)])
 
 
 def _unless_empty(classes: list[Addends], size: Addends, fewest: int) -> list[Bits]:

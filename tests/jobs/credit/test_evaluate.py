@@ -4,11 +4,16 @@ import numpy as np
 import polars as pl
 import pytest
 
+from mpcnode.compute import circuits
+from mpcnode.compute.shares import Bits
 from mpcnode.errors import RefusedError
+from mpcnode.jobs.credit.evaluate.run import FINE_BANDS, SHOWN_BANDS
 from mpcnode.jobs.credit.intervals import auc_interval, auc_variances
+from mpcnode.jobs.credit.quality import EXACT_BANDS, NOISY_BANDS, band_of
 from mpcnode.jobs.credit.scorecard import fit
 from tests.jobs.credit.reference import apply_model, auc_and_ks, bucket_files, people, plain_scores
 from tests.support.jobs import run_all
+from tests.support.parties import run_parties
 
 
 def train(owners, folder):
@@ -104,3 +109,15 @@ def test_exactly_one_side_gives_the_label_and_it_may_be_either(tmp_path, pair):
             apply_model("evaluate", tables, pair, tmp_path, own)
     sides = apply_model("evaluate", tables, pair, tmp_path, {"b": {"label": "bad"}})
     assert ["auc" in side.report for side in sides.values()] == [False, True]
+
+
+@pytest.mark.parametrize("bands", [FINE_BANDS, SHOWN_BANDS, NOISY_BANDS, EXACT_BANDS])
+def test_every_score_gets_its_band(bands):
+    scores = np.arange(-2048, 2048)
+
+    def side(party):
+        shares = Bits.public(party, scores, 12), Bits.public(party, scores != 7, 1)
+        return circuits.evaluate(party, band_of, *shares, bands.fraction, bands).to_values()
+
+    expected = np.searchsorted(bands.edges, scores, side="right") * (scores != 7)
+    assert (np.bitwise_xor(*run_parties(side)) == expected).all()

@@ -107,3 +107,8 @@ def test_special_buckets_count_and_the_split_is_no_feature(tmp_path):
     check_values(plain, a)
     assert a.report["charts"][1]["labels"][3:] == ["missing", "special 1", "special 2"]
     assert a.report["source_runs"] == {"psi-bucketize": "run-1"}
+
+
+def test_many_buckets_of_several_features_beside_padding(tmp_path):
+    plain = customers(700, features=3, k=102).share(tmp_path, rows=900)
+    check_values(plain, rate(plain, tmp_path)[0])

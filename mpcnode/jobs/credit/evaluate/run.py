@@ -38,6 +38,7 @@ SHOWN_BANDS = Bands.mirrored(3, [*range(12), *range(12, 24, 2), *range(24, 41, 4
 FINE_BANDS = Bands.mirrored(6, [*range(128), *range(128, 320, 4), *range(320, 513, 16)])
 _FRACTION = 10
 _WIDTH = _FRACTION + 7
+_FIGURES_BYTES = 1e6  # about the traffic of AUC and KS
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ def rate_model(run: Run[EvaluateOptions], sample: RatedRows | None) -> None:
         )
 
     bands = FINE_BANDS if run.options.exact else SHOWN_BANDS
-    traffic = count_labels_bytes(table.rows, 1, bands.size, noise) + table.rows * (bands.size + 20)
+    traffic = count_labels_bytes(table.rows, 1, bands.size, noise) + table.rows * 50 + _FIGURES_BYTES
     if not session.begin("Counting by score band", traffic) or table.members is None:
         return
     parts = [column.bits(party)[fraction - _FRACTION :] for column, fraction in terms]

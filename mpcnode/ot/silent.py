@@ -28,7 +28,8 @@ from mpcnode.crypto.simd import aligned_blocks
 from mpcnode.net.channel import Channel
 
 PIECE = 1 << 15  # COTs made at a time
-_PIECES_A_MESSAGE = 16
+# A message costs the CPU as much as several pieces do, but the receiver waits for a whole one.
+_PIECES_A_MESSAGE, _MOST_MESSAGES = 16, 6
 
 
 class _Plan(NamedTuple):
@@ -114,8 +115,9 @@ class CotStream(ABC):
 
     def _make(self, pieces: int) -> Iterator[Blocks]:
         spent, self._path_cots = self._path_cots[:pieces], self._path_cots[pieces:]
-        for start in range(0, pieces, _PIECES_A_MESSAGE):
-            yield from self._grow(spent[start : start + _PIECES_A_MESSAGE])
+        step = max(_PIECES_A_MESSAGE, -(-pieces // _MOST_MESSAGES))
+        for start in range(0, pieces, step):
+            yield from self._grow(spent[start : start + step])
 
 
 class CotSender(CotStream):

@@ -30,7 +30,7 @@ from mpcnode.shared.schema import Roster
 from mpcnode.shared.session import Session
 
 _FAR_SECONDS = 0.005
-_PINGS = 4
+_PINGS = 5
 
 
 @dataclass(frozen=True)
@@ -142,7 +142,7 @@ def run_job(
 def _agree(
     channel: Channel, claim: Proposal, halves: Mapping[str, Parcel], options: JobOptions, setup: NodeSetup
 ) -> tuple[Settings, dict[str, Proposal]]:
-    round_trip = min(_time_round_trip(channel) for _ in range(_PINGS))
+    round_trip = _time_round_trip(channel)
     is_far = round_trip > _FAR_SECONDS if setup.link is None else setup.link == "far"
     uploads = {name: Proposal.read(half.header, name) for name, half in sorted(halves.items())}
     mine = _Hello(claim=claim, uploads=uploads, lanes=min(setup.lanes, MAX_LANES), is_far=int(is_far))
@@ -165,8 +165,9 @@ def _agree(
 
 
 def _time_round_trip(channel: Channel) -> float:
-    start = time.perf_counter()
-    # Two exchanges take one round trip, however far apart the sides started.
-    channel.exchange(np.zeros(1, np.uint8))
-    channel.exchange(np.zeros(1, np.uint8))
-    return time.perf_counter() - start
+    """The least of several. Any two exchanges in a row take one, however far apart the sides started."""
+    times = [time.perf_counter()]
+    for _ in range(_PINGS):
+        channel.exchange(np.zeros(1, np.uint8))
+        times.append(time.perf_counter())
+    return min(end - start for start, end in zip(times, times[2:], strict=False))

@@ -93,7 +93,7 @@ def serve_trial(home: Path, job: str, warm: bool) -> NoReturn:
 def _start(home: Path, trial_worker: Callable[[], Worker] | None = None) -> Node:
     os.umask(0o077)
     forbid_core_dumps()
-    allocator.share_one_heap()
+    allocator.configure()
     node = Node(home, trial_worker)
     _start_log(node)
     try:

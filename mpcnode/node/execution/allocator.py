@@ -1,16 +1,30 @@
 """Keeps a long-lived node's memory flat. Other C libraries than glibc are left as they are."""
 
 import ctypes
+import gc
 import platform
 
-_M_ARENA_MAX = -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_REUSED_BLOCK_BYTES = 32 << 20  # the most that glibc takes
+_KEPT_BYTES = 256 << 20
 _glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
-def share_one_heap() -> None:
-    """By default, each of eight heaps a core keeps what the last job's thread freed there."""
+def configure() -> None:
+    """One heap, whose freed blocks are used again until `return_free_memory`.
+
+    By default, each of eight heaps a core keeps what the last job's thread freed there, and a frame's or an
+    array's pages go back to the system, which must clear them anew for the next.
+    """
     if _glibc:
         _glibc.mallopt(_M_ARENA_MAX, 1)
+        _glibc.mallopt(_M_MMAP_THRESHOLD, _REUSED_BLOCK_BYTES)
+        _glibc.mallopt(_M_TRIM_THRESHOLD, _KEPT_BYTES)
+
+
+def collect_and_return() -> None:
+    gc.collect()
+    return_free_memory()
 
 
 def return_free_memory() -> None:

@@ -17,6 +17,7 @@ from mpcnode.node.workers.pool import Lease, Workers
 
 _MB = 10**6
 _SPARE_BYTES = 50 * _MB
+_TRIFLE_BYTES = 5 * _MB  # which is not worth a look at the system
 _WORKER_BYTES = 250 * _MB  # its libraries and one job's kernels
 _COPIES_WHILE_READING = 3  # the cells as typed, and the ids and numbers made from them
 _COPIES_WHILE_OPENING = 4  # of an upload: sealed and opened in the node, and whole and in parts in the worker
@@ -43,6 +44,8 @@ class MemoryBook:
 
     def shortage(self, claim: "Claim", now: float, in_the_end: float = 0) -> Shortage | None:
         """None if `now` fits beside the other jobs, and `in_the_end` without them. Idle workers give way."""
+        if max(now, in_the_end) < _TRIFLE_BYTES:
+            return None
         with self.lock:
             while True:
                 others = [(other.booked, other.used()) for other in self.claims if other is not claim]

@@ -1,7 +1,6 @@
 """A worker. It answers the calls on its standard input, and ends when that closes or its node ends."""
 
 import faulthandler
-import gc
 import os
 import signal
 import threading
@@ -101,7 +100,7 @@ def main() -> NoReturn:
             signal.signal(getattr(signal, name), lambda number, frame: None)
     system.end_with_parent()
     system.leave_out_scipy()
-    allocator.share_one_heap()
+    allocator.configure()
     forbid_spilling()
     faulthandler.enable(all_threads=False)
     node = _Node(Line(os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")))
@@ -130,8 +129,7 @@ def main() -> NoReturn:
             _answer(node, methods, *node.calls.get(timeout=patience))
             patience = _IDLE_SECONDS
         except Empty:
-            gc.collect()
-            allocator.return_free_memory()
+            allocator.collect_and_return()
             patience = None
 
 

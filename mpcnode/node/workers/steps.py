@@ -11,10 +11,12 @@ from mpcnode.jobs.registry import load_job
 from mpcnode.jobs.runner import NodeSetup, run_job
 from mpcnode.jobs.spec import Prepared, Source
 from mpcnode.net.channel import Link
-from mpcnode.node.execution import executors, warming
+from mpcnode.node.execution import allocator, executors, warming
 from mpcnode.node.workers.orders import INPUT, Hooks, ReadOrder, RunOrder, TableFacts
 from mpcnode.tables.room import checking_room
 from mpcnode.tables.sources import Export
+
+_TIDY_SECONDS = 2  # of processor time: a job that took less has freed little
 
 
 class Steps:
@@ -27,6 +29,7 @@ class Steps:
         self._prepared: Prepared[Any] | None = None
         self._loaded: set[str] = set()
         self._hooks = Hooks()
+        self._tidied_at = 0.0
         warming.on_compile(lambda: self._hooks.say_compiling())
 
     def load(self, hooks: Hooks, job: str, warm_in: Path | None) -> None:
@@ -39,7 +42,7 @@ class Steps:
                     warming.warm_circuits()
                     warming.warm_large_codes()
             if warm_in or self._loaded:
-                gc.collect()
+                allocator.collect_and_return()
             gc.freeze()  # or each full collection would pause a job to visit numba's many objects
             self._loaded.add(job)
 
@@ -82,6 +85,9 @@ class Steps:
 
     def drop_table(self) -> None:
         self._prepared, self._hooks = None, Hooks()
+        if time.process_time() - self._tidied_at > _TIDY_SECONDS:  # or the next job would seem to have less room
+            allocator.collect_and_return()
+        self._tidied_at = time.process_time()
 
     def kill(self) -> None:
         pass

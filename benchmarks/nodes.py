@@ -1,6 +1,7 @@
 """Two served, warm nodes on loopback, and jobs run on them through the Python API or the CLI."""
 
 import json
+import operator
 import secrets
 import subprocess
 import sys
@@ -35,6 +36,7 @@ class Measured:
     out: Path
     wall: float  # as the analyst waits: start-up of the client, upload and download included
     peak_mb: int  # of the larger node, with its workers
+    taken_mb: int  # the most by which a node's peak exceeds what it held before
 
     @property
     def seconds(self) -> float:
@@ -81,12 +83,14 @@ class Nodes:
 
         for process in (member for node in self.process_ids for member in _with_workers(node)):
             Path(f"/proc/{process}/clear_refs").write_text("5")  # resets the peak
+        before = [_peak_mb(node) for node in self.process_ids]
         start = time.perf_counter()
         with ThreadPoolExecutor(len(names)) as pool:
             list(pool.map(side, range(len(names))))
         wall = time.perf_counter() - start
         reports = [json.loads((out / party / "report.json").read_text()) for party in names]
-        return Measured(reports, out, wall, max(map(_peak_mb, self.process_ids)))
+        peaks = [_peak_mb(node) for node in self.process_ids]
+        return Measured(reports, out, wall, max(peaks), max(map(operator.sub, peaks, before)))
 
 
 @contextmanager

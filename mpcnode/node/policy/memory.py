@@ -12,6 +12,7 @@ from mpcnode.jobs.spec import Shape
 from mpcnode.node.execution.system import offer_to_oom_killer
 from mpcnode.node.policy.appetite import Appetite
 from mpcnode.node.policy.free_memory import free_bytes, held_bytes, room_in_process
+from mpcnode.node.records.audit import log
 from mpcnode.node.records.failures import OpenRefusalError
 from mpcnode.node.workers.pool import Lease, Workers
 
@@ -179,6 +180,7 @@ class Claim:
                 f"{need / _MB:,.0f} MB. About {_round_down(share * rows):,} rows in all would fit. "
                 "Use fewer rows or columns, or give the node more memory."
             )
+        log("memory booked", rows=rows, cells=cells, mb=round(need / _MB))
 
     def rest(self) -> None:
         """The job waits for others, and takes no more than it has."""

@@ -1,7 +1,7 @@
 """Jobs on a bad day: `python -m benchmarks.bad_days resets|faults`. Each raises unless all is well.
 
 resets   psi-bucketize through a link that is reset at random, and once stays down
-faults   many small jobs, whose clients are killed, whose links are cut and whose disks fill
+faults   many small jobs, whose clients or workers are killed, whose links are cut and whose disks fill
 """
 
 import argparse
@@ -30,7 +30,7 @@ from tests.support.relay import Relay
 
 _BUCKETS = 16
 _MPC = (sys.executable, "-c", "from mpc_cli.mpc import main; main()")
-FAULTS = ("kill", "kill in download", "peer link", "client link", "client disk", "node disk", "none")
+FAULTS = ("kill", "kill in download", "peer link", "client link", "client disk", "node disk", "worker", "none")
 
 
 @contextmanager
@@ -101,10 +101,15 @@ def faults(folder: Path, jobs: int) -> dict[str, Any]:
         Relay(bank.home.config.control, remembers=False) as link,
     ):
         bank.home.add_analyst("ann", folder / "ann", link.address)
-        analyst, partner, node = Client(folder / "ann"), Client(shop.path), psutil.Process(bank.process.pid)
+        analyst, partner = Client(folder / "ann"), Client(shop.path)
+
+        def limit_files(size: int) -> None:
+            for process in bank.processes():
+                with suppress(psutil.NoSuchProcess):
+                    process.rlimit(psutil.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
 
         def run(name: str, fault: str) -> str:
-            out, unlimited = outs / name, (resource.RLIM_INFINITY,) * 2
+            out = outs / name
             if fault == "peer link":
                 peer_link.cut_after = [peer_link.carried + chance.randrange(20_000)]
             if fault == "client link":
@@ -116,10 +121,12 @@ def faults(folder: Path, jobs: int) -> dict[str, Any]:
                 until(lambda: bank.jobs(name) or client.poll() is not None)
                 if fault == "node disk":  # no file of the node can grow, its records included
                     time.sleep(chance.uniform(0, 0.2))
-                    node.rlimit(psutil.RLIMIT_FSIZE, (chance.choice([0, 10**6]), resource.RLIM_INFINITY))
+                    limit_files(chance.choice([0, 10**6]))
                 partner.submit("psi", theirs, name=name, id="id", wait=5)
-                if fault == "kill":
+                if fault in ("kill", "worker"):
                     time.sleep(chance.uniform(0, 0.2))
+                for worker in bank.processes()[1:] if fault == "worker" else ():
+                    worker.kill()
                 while (
                     fault == "kill in download" and client.poll() is None and not any(outs.glob(".*/new/*"))
                 ):
@@ -127,10 +134,10 @@ def faults(folder: Path, jobs: int) -> dict[str, Any]:
                 if fault.startswith("kill"):
                     client.kill()
             until(lambda: all(job.ended_at for job in bank.jobs(name)))
-            node.rlimit(psutil.RLIMIT_FSIZE, unlimited)
+            limit_files(resource.RLIM_INFINITY)
             link.cut_after, peer_link.cut_after = [], []
             if not any(job.state == "done" for job in bank.jobs(name)):
-                _require(fault in ("kill", "node disk"), f"{name} failed under {fault}.")
+                _require(fault in ("kill", "node disk", "worker"), f"{name} failed under {fault}.")
                 partner.cancel(name)
                 with suppress(MpcError):
                     partner.fetch(name)
@@ -143,10 +150,12 @@ def faults(folder: Path, jobs: int) -> dict[str, Any]:
             _require(found.equals(table[300:]), f"The result of {name} is wrong.")
             return "arrived" if has_arrived else "fetched later"
 
-        def usage() -> list[tuple[int, int]]:
+        def usage() -> list[tuple[int, int, int]]:
             time.sleep(1)
-            processes = [psutil.Process(each.process.pid) for each in (bank, shop)]
-            return [(process.num_threads(), process.num_fds()) for process in processes]
+            return [
+                (sum(p.num_threads() for p in processes), sum(p.num_fds() for p in processes), len(processes))
+                for processes in (bank.processes(), shop.processes())
+            ]
 
         run("first", "none")
         before = usage()
@@ -159,9 +168,9 @@ def faults(folder: Path, jobs: int) -> dict[str, Any]:
         for home in (bank.home, shop.home):
             strays += [*home.work_path.iterdir(), *home.results_path.iterdir()]
         _require(not strays, f"Files were left behind: {strays}")
-        for (threads, files), (now_threads, now_files) in zip(before, after, strict=True):
-            _require(now_threads <= threads + 8 and now_files <= files + 2, f"{before} grew to {after}.")
-    return {"outcomes": dict(sorted(outcomes.items())), "threads and descriptors": [before, after]}
+        for then, now in zip(before, after, strict=True):
+            _require(max(np.subtract(now, then) - (8, 2, 0)) <= 0, f"{before} grew to {after}.")
+    return {"outcomes": dict(sorted(outcomes.items())), "threads, descriptors and processes": [before, after]}
 
 
 def _require(holds: bool, otherwise: str) -> None:

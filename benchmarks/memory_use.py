@@ -47,17 +47,19 @@ def _runs(bench: Bench, nodes: Nodes, work: works.Work) -> Iterator[tuple[str, M
     tables = [bench.tables(work) / f"{name}.csv" for name in NAMES]
     if "wide" in work.note:
         for table in tables:
-            pl.read_csv(table).with_columns(note=pl.lit("x" * _NOTE_BYTES)).write_csv(table.with_stem(f"wide_{table.stem}"))
+            pl.read_csv(table).with_columns(note=pl.lit("x" * _NOTE_BYTES)).write_csv(
+                table.with_stem(f"wide_{table.stem}")
+            )
         tables = [table.with_stem(f"wide_{table.stem}") for table in tables]
     yield work.job, (first := run(work.job, tables, **work.options))
     if "modelling" not in work.note:
         return
     shares = [first.out / name / "buckets.shares" for name in NAMES]
     yield "woe-iv", run("woe-iv", shares)
-    trainings: dict[str, dict[str, Any]] = {"train-trees": {"trees": 2}}
-    for job, options in (trainings | ({} if "buckets" in work.note else {"train-scorecard": {}})).items():
+    trainings: dict[str, dict[str, Any]] = {"train-trees": {"trees": 2}, "train-scorecard": {}}
+    for job, options in list(trainings.items())[: 1 if "buckets" in work.note else 2]:  # which would take long
         yield job, (trained := run(job, shares, **options))
-        model, peer_model = (trained.out / name / "model.json" for name in NAMES)
+        model, peer_model = (next((trained.out / name).glob("model.*")) for name in NAMES)
         if work.options.get("reveal_edges"):
             given = {"id": "id", "model": model, "peer_model": peer_model}
             yield f"score, after {job}", run("score", tables, result_to="a", **given)

@@ -12,7 +12,6 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import polars as pl
-import psutil
 
 from mpcnode import Client
 from tests.support.nodes import ServedNode, introduce, serving
@@ -37,10 +36,9 @@ def main() -> None:
             stack.enter_context(serving(*nodes))
 
         def side(node: ServedNode) -> tuple[float, float]:
-            process = psutil.Process(node.process.pid)
-            before = sum(process.cpu_times()[:2])
+            before = _cpu_seconds(node)
             result = Client(node.path).run("psi-bucketize", table, name="cost", id="id", features="all")
-            return result.report["seconds"], sum(process.cpu_times()[:2]) - before
+            return result.report["seconds"], _cpu_seconds(node) - before
 
         runs: dict[str, list[tuple[float, float]]] = {kind: [] for kind in pairs}
         for _ in range(1 + _RUNS):  # the first loads the kernels
@@ -50,6 +48,10 @@ def main() -> None:
     for kind, figures in runs.items():
         seconds, cpu_seconds = (statistics.median(column) for column in zip(*figures[1:], strict=True))
         print(json.dumps({"nodes": kind, "seconds": round(seconds, 3), "CPU seconds": round(cpu_seconds, 2)}))
+
+
+def _cpu_seconds(node: ServedNode) -> float:
+    return sum(sum(process.cpu_times()[:2]) for process in node.processes())
 
 
 def _serve_without_resuming() -> None:

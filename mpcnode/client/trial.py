@@ -7,16 +7,17 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from mpcnode.client.control import NodeConnection
+from mpcnode.client.control import NoAnswerError, NodeConnection
 from mpcnode.client.folder import TRIAL_PARTIES, ResultFolder
 from mpcnode.client.request import Arrangement, JobRequest, Report, Watcher
 from mpcnode.errors import InputError, MpcError, PeerLostError, RefusedError
 from mpcnode.node.home.folder import Home
+from mpcnode.node.records.failures import death_error
 from mpcnode.shared.schema import Roster
 
 if TYPE_CHECKING:
@@ -44,7 +45,8 @@ class Trial:
                 for truster, trusted in ((a, other), (b, other), (other, a)):
                     truster.trust(trusted.card_path)
             self._said: set[str] = set()
-            self._starting = [stack.enter_context(_NodeProcess(home.path, arguments)) for home in (a, b)]
+            self._nodes = [stack.enter_context(_NodeProcess(home.path, arguments)) for home in (a, b)]
+            self._has_started = False
             self.scratch = a.path / "scratch"  # goes with a's home, whatever ends the trial
             self.scratch.mkdir()
             self._stack = stack.pop_all()
@@ -65,7 +67,7 @@ class Trial:
     ) -> list[Report]:
         for warning in requests[0].warnings():
             watcher.warning(warning)
-        if self._starting:
+        if not self._has_started:
             self._await_nodes(watcher, requests)
         name, parties = f"trial-{secrets.token_hex(4)}", tuple(request.party for request in requests)
         arrangement = Arrangement(name, executor=executor, lanes=lanes, parties=parties)
@@ -88,6 +90,9 @@ class Trial:
                     )
                 sides[request.party] = pool.submit(work)
             wait(sides.values(), return_when=FIRST_EXCEPTION)
+            for node, name in zip(self._nodes, TRIAL_PARTIES, strict=True):
+                if sides[name].done() and isinstance(sides[name].exception(), NoAnswerError):
+                    node.raise_if_dead()
             _raise_the_cause(sides)
             return [side.result() for side in sides.values()]
 
@@ -97,14 +102,14 @@ class Trial:
             from mpcnode.node.execution.warming import import_job
 
             import_job(requests[0].job)  # for the contributors, which run in this process
-        for node in self._starting:
+        for node in self._nodes:
             for line in node.until_ready():
                 self._say_once(watcher, line)
         listener = self._homes[TRIAL_PARTIES[1]]  # only now does its card hold its port
         for home in self._homes.values():
             if home is not listener:
                 home.trust(listener.card_path)
-        self._starting = []
+        self._has_started = True
 
     def _say_once(self, watcher: Watcher, notice: str) -> None:
         """Both nodes say that they compile. A notice about an input names its file."""
@@ -203,6 +208,12 @@ class _NodeProcess:
     def __exit__(self, *_: object) -> None:
         with self._log, self._process:
             self._process.kill()
+
+    def raise_if_dead(self) -> None:
+        with suppress(subprocess.TimeoutExpired):
+            status = self._process.wait(_SECONDS_FOR_THE_CAUSE)
+            self._log.seek(0)
+            raise death_error(status, self._log.read())
 
     def until_ready(self) -> Iterator[str]:
         """Yields what the node has to say meanwhile."""

@@ -3,6 +3,7 @@
 Files arrive and leave as streams. No path that a client names is ever opened.
 """
 
+import shutil
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -30,6 +31,7 @@ from mpcnode.node.records.failures import CancelledError, CutUploadError
 from mpcnode.node.tasks.intake import Intake
 from mpcnode.node.tasks.journal import failure_event
 from mpcnode.node.tasks.services import Services
+from mpcnode.node.tasks.states import State
 from mpcnode.node.tasks.task import Task
 from mpcnode.node.tasks.workspace import copy_name
 from mpcnode.node.workers.orders import INPUT
@@ -182,6 +184,9 @@ class ControlService(control_pb2_grpc.ControlServicer):
             return analyst.name
         context.abort(grpc.StatusCode.UNAUTHENTICATED, "This node no longer accepts your certificate.")
 
+    def _are_jobs_running(self) -> bool:
+        return any(task.record.state == State.RUNNING for task in self._intake.tasks())
+
     def _check_call(self, context: grpc.ServicerContext) -> None:
         self._caller(context)
         if not context.is_active():
@@ -243,6 +248,7 @@ class ControlService(control_pb2_grpc.ControlServicer):
         folder = task.workspace.inputs
         files = {name: folder / copy_name(name, str(given)) for name, given in names.items() if has_table}
         task.workspace.create()
+        received = 0
         for request in requests:
             task.check()
             if request.is_complete:
@@ -250,7 +256,12 @@ class ControlService(control_pb2_grpc.ControlServicer):
             if request.chunk.file not in files:
                 raise InputError("The client sent a file that this job does not take.")
             with files[request.chunk.file].open("ab") as file:
-                file.write(request.chunk.data)
+                received += file.write(request.chunk.data)
+            if received > shutil.disk_usage(folder).free and self._are_jobs_running():
+                raise MpcError(
+                    f"The input takes over half of what is free on the disk that holds {self._home.path}, which "
+                    "other jobs need. Free some space, or run the job again when they have ended."
+                )
         else:
             raise CutUploadError()
         for name, path in files.items():

@@ -4,11 +4,13 @@ import json
 import os
 import pty
 import signal
+import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
 
 import polars as pl
+import psutil
 import pytest
 
 from tests.support.commands import environment, finish, read_until, run, start
@@ -100,3 +102,14 @@ def test_the_nodes_die_with_the_command(mpc, temporary, tmp_path, stop, status):
 def test_a_follow_on_demo_runs_the_earlier_job_first(temporary, tmp_path):
     assert "Running psi-bucketize" in run("mpc", "demo", "woe-iv", "--out", tmp_path / "out [1]").stderr
     assert pl.read_csv(tmp_path / "out [1]" / "b" / "iv.csv", glob=False)["iv"].max() > 0
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a signal")
+def test_a_trial_whose_node_is_killed_names_memory(mpc, temporary, tmp_path):
+    Path("a.csv").write_text("id\n" + "".join(f"{number}\n" for number in range(500_000)))
+    process = start(
+        "mpc", "run", "psi", "--input", "a.csv", "--peer-input", "a.csv", "--id", "id", "--out", "out"
+    )
+    read_until(process.stderr, "Matching")
+    psutil.Process(process.pid).children()[0].kill()
+    assert "when memory runs out" in finish(process, 1).stderr

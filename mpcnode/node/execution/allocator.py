@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import os
 import platform
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
@@ -16,6 +17,8 @@ def configure() -> None:
     By default, each of eight heaps a core keeps what the last job's thread freed there, and a frame's or an
     array's pages go back to the system, which must clear them anew for the next.
     """
+    # Arrow's own allocator reserves a gigabyte, which `ulimit` counts. It reads this as it is imported.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     if _glibc:
         _glibc.mallopt(_M_ARENA_MAX, 1)
         _glibc.mallopt(_M_MMAP_THRESHOLD, _REUSED_BLOCK_BYTES)

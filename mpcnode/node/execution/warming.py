@@ -16,6 +16,7 @@ from mpcnode.compute.party import Party, Settings
 from mpcnode.compute.shares import Bits
 from mpcnode.crypto import gf64
 from mpcnode.crypto.aes import Prg
+from mpcnode.crypto.clos import Clos
 from mpcnode.crypto.lpn import WIDE, LpnCode
 from mpcnode.crypto.parameters import LPN_READS
 from mpcnode.jobs.options import split_trial
@@ -25,6 +26,8 @@ from mpcnode.jobs.spec import SampleRun, Source
 from mpcnode.net.channel import Channel, Link
 from mpcnode.net.memory import run_pair
 from mpcnode.ot.transfers import Transfers
+from mpcnode.protocols.comparisons import ComparableKeys
+from mpcnode.protocols.translation import translate
 
 _importing = threading.Lock()
 
@@ -74,7 +77,7 @@ def warm_job(name: str, work: Path) -> None:
 
 
 def warm_circuits() -> None:
-    """A sample runs on one engine, and a job of another size may pick the other."""
+    """A sample runs on one engine, and a job of another size may pick the other, or other protocols."""
 
     def side(index: int, link: Link) -> None:
         channel = Channel(link.open_lane(0))
@@ -83,6 +86,10 @@ def warm_circuits() -> None:
             party = Party(index, channel, transfers, Settings(engine=choice), None)
             bits = Bits.from_values(party, np.arange(100, dtype=np.uint64), 8)
             evaluate(party, less_than, bits, ~bits)
+        translate(
+            party, 0, None if index else np.arange(32), np.zeros((32, 1), np.uint8), Clos(32, 32, (16,))
+        )
+        ComparableKeys(party, bits).less_than(np.arange(2), np.arange(2))
 
     run_pair(side)
 

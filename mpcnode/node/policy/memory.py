@@ -3,14 +3,13 @@
 import math
 import os
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from mpcnode.errors import InputError
-from mpcnode.jobs.spec import Shape
+from mpcnode.errors import InputError, MpcError
 from mpcnode.node.execution.system import offer_to_oom_killer
-from mpcnode.node.policy.appetite import Appetite
+from mpcnode.node.policy.appetite import Appetite, Extent
 from mpcnode.node.policy.free_memory import free_bytes, held_bytes, room_in_process
 from mpcnode.node.records.audit import log
 from mpcnode.node.records.failures import OpenRefusalError
@@ -18,7 +17,8 @@ from mpcnode.node.workers.pool import Lease, Workers
 
 _MB = 10**6
 _SPARE_BYTES = 50 * _MB
-_TRIFLE_BYTES = 5 * _MB  # which is not worth a look at the system
+_TRIFLE_BYTES = 40 * _MB  # which is within the spare, and so not worth a look at the system
+_WORN_BYTES = 100 * _MB
 _WORKER_BYTES = 250 * _MB  # its libraries and one job's kernels
 _COPIES_WHILE_READING = 3  # the cells as typed, and the ids and numbers made from them
 _COPIES_WHILE_OPENING = 4  # of an upload: sealed and opened in the node, and whole and in parts in the worker
@@ -87,8 +87,8 @@ class MemoryBook:
             excess = {claim: claim.used() - claim.booked for claim in self.claims if claim.is_busy}
             for claim, over in excess.items():
                 claim.mark_for_oom_killer(over > _SPARE_BYTES)
-            free = self._free() - _SPARE_BYTES if excess else math.inf
-            if free < 0 and not self._workers.free_memory():
+            free = self._free() - _SPARE_BYTES
+            if free < 0 and excess and not self._workers.free_memory():
                 return max(excess, key=excess.__getitem__), _WATCH_SECONDS[0]
             return None, min(max(free / _FASTEST_GROWTH, _WATCH_SECONDS[0]), _WATCH_SECONDS[1])
 
@@ -112,6 +112,7 @@ class Claim:
         self._lease = lease
         self._wait = wait
         self._held_before = 0
+        self._table_bytes = 0  # what reading took, which shapes do not show for wide cells
         self._is_marked: bool | None = None
 
     @property
@@ -135,8 +136,8 @@ class Claim:
 
     def while_reading(self, name: str, rows: int, held: int) -> None:
         """Only the reading itself waits for other jobs, so a table that can never fit is soon refused."""
-        reading = _COPIES_WHILE_READING * held
-        need = max(reading, held + self.appetite.bytes_for(rows, 0))
+        self._table_bytes = reading = _COPIES_WHILE_READING * held
+        need = max(reading, held + self.appetite.bytes_for(Extent(rows)))
         if shortage := self._await(reading, need):
             room = shortage.capacity if need > shortage.capacity else shortage.room
             others = " beside its other jobs" if need <= shortage.capacity else ""
@@ -162,17 +163,15 @@ class Claim:
             )
         self.rest()
 
-    def before_running(self, shapes: Mapping[str, Shape]) -> None:
-        """The refusal rests on public shapes alone, so the other parties hear it."""
-        rows = sum(shape.rows for shape in shapes.values())
-        cells = sum(shape.rows * max(len(shape.columns), len(shape.types)) for shape in shapes.values())
-        need = self.appetite.bytes_for(rows, cells)
-        if shortage := self._await(need, need):
+    def before_running(self, extent: Extent) -> None:
+        """A refusal that rests on public shapes alone is one that the other parties hear."""
+        rows, need = extent.rows, self.appetite.bytes_for(extent)
+        if shortage := self._await(max(need, self._table_bytes), need):
             if need <= shortage.capacity:
-                raise OpenRefusalError("Other jobs hold the memory that this one needs. Run it again later.")
+                raise MpcError("Other jobs hold the memory that this one needs. Run it again later.")
             share = 1.0
             while (
-                share * rows >= 1 and self.appetite.bytes_for(share * rows, share * cells) > shortage.capacity
+                share * rows >= 1 and self.appetite.bytes_for(extent.part(share)) > shortage.capacity
             ):
                 share *= 0.95
             raise OpenRefusalError(
@@ -180,7 +179,15 @@ class Claim:
                 f"{need / _MB:,.0f} MB. About {_round_down(share * rows):,} rows in all would fit. "
                 "Use fewer rows or columns, or give the node more memory."
             )
-        log("memory booked", rows=rows, cells=cells, mb=round(need / _MB))
+        log("memory booked", rows=rows, cells=extent.cells, mb=round(need / _MB))
+
+    def has_worn_its_worker(self) -> bool:
+        """Under `ulimit`, much of what a job has freed stays counted against the next."""
+        return bool(
+            self.ceiling < math.inf
+            and (pid := self.pid)
+            and room_in_process(pid) < self.ceiling - _WORN_BYTES
+        )
 
     def rest(self) -> None:
         """The job waits for others, and takes no more than it has."""
@@ -201,7 +208,7 @@ class Claim:
         while True:
             with self._book.lock:
                 shortage = self._book.shortage(self, now, in_the_end)
-                is_hopeless = shortage and in_the_end > shortage.capacity
+                is_hopeless = shortage and max(now, in_the_end) > shortage.capacity
                 if not shortage or is_hopeless or not self._book.is_busy_beside(self):
                     # A refused job is busy too: the others wait for it to free what it holds.
                     self.booked, self.is_busy = 0 if shortage else now, True

@@ -2,6 +2,9 @@
 
 import logging
 import os
+import re
+import signal
+import sys
 import traceback
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +13,10 @@ from typing import Self
 from mpcnode.disk import disk_error, is_full
 from mpcnode.errors import MpcError, PeerLostError, RefusedError
 from mpcnode.node.records.audit import log
+
+_OUT_OF_MEMORY = re.compile(
+    r"memory alloc|bad_alloc|out of memory|cannot allocate|MemoryError", re.IGNORECASE
+)
 
 
 class CancelledError(MpcError):
@@ -81,6 +88,20 @@ def for_users(error: BaseException, job_id: str, home: Path) -> MpcError:
         )
     log_failure("job crashed", error, id=job_id)
     return MpcError(f"The job failed with an unexpected {_kind(error)}. The node's log says where.")
+
+
+def death_error(status: int, last_words: str) -> MpcError:
+    """For a job whose process has ended, from its exit status and its standard error."""
+    if _OUT_OF_MEMORY.search(last_words):
+        return OutOfMemoryError()
+    if sys.platform != "win32" and status == -signal.SIGKILL:
+        return OutOfMemoryError("The job's process was killed, as the system does when memory runs out.")
+    if "Missing required CPU features" in last_words:
+        return MpcError('The node\'s processor lacks AVX2. Run `pip install "polars[rtcompat]"` there.')
+    how = (status < 0 and signal.strsignal(-status)) or f"status {status}"
+    return MpcError(
+        f"The job's process crashed ({how}). If it does so again, save the input in another format."
+    )
 
 
 def log_failure(event: str, error: BaseException, **fields: object) -> None:

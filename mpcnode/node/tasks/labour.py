@@ -67,13 +67,15 @@ class Labour:
         self._services.workers.kill(self._lease)
 
     def finish(self) -> None:
+        if self.memory.has_worn_its_worker():
+            self.interrupt()
         self.memory.release()
         self._services.workers.give_back(self._lease)
 
     def _take_worker(self, approved: ApprovedJob) -> Worker:
         services = self._services
         self.memory.release()
-        self.memory.appetite = appetite_of(approved.job, approved.options.agreed().get("output"))
+        self.memory.appetite = appetite_of(approved.job, approved.options.agreed())
         worker = services.workers.take(self._lease, self._check, self.memory.has_room_for_worker)
         self._check()  # a job that was stopped just now has had no worker to kill
         self.memory.begin(worker.pid, is_loading=True)

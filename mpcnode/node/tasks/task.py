@@ -16,6 +16,7 @@ from mpcnode.jobs.spec import Shape
 from mpcnode.net.channel import Link, LinkBrokenError
 from mpcnode.node.execution import executors
 from mpcnode.node.peers.session import Pairing, Progress
+from mpcnode.node.policy.appetite import Extent
 from mpcnode.node.policy.budget import OverBudgetError
 from mpcnode.node.policy.offers import ApprovedJob
 from mpcnode.node.records.failures import (
@@ -195,7 +196,7 @@ class Task:
         hooks = Hooks(
             check=self.check,
             check_peer=approved.check_peer,
-            check_sizes=partial(self._book_memory, pairing),
+            check_sizes=partial(self._book_memory, approved, pairing),
             deliver=gathering.deliver if gathering else Hooks().deliver,
             on_hang_up=on_hang_up,
             show_stage=self.journal.show_stage,
@@ -221,10 +222,10 @@ class Task:
             self.journal.notice(notice)
         return gathering.with_traffic(fields) if gathering else fields
 
-    def _book_memory(self, pairing: Pairing, shapes: Mapping[str, Shape]) -> None:
-        began = time.perf_counter()
+    def _book_memory(self, approved: ApprovedJob, pairing: Pairing, shapes: Mapping[str, Shape]) -> None:
+        began, extent = time.perf_counter(), Extent.of(shapes.values(), approved.options.agreed())
         self._services.rendezvous.book_memory(
-            self, pairing, partial(self.labour.memory.before_running, shapes)
+            self, pairing, partial(self.labour.memory.before_running, extent)
         )
         if (seconds := time.perf_counter() - began) > _SHORTEST_WAIT_SECONDS:
             self._waited_seconds = seconds

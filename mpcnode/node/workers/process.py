@@ -3,7 +3,6 @@
 import logging
 import os
 import re
-import signal
 import subprocess
 import sys
 import threading
@@ -20,16 +19,13 @@ from mpcnode.net import local
 from mpcnode.net.channel import Link
 from mpcnode.node.execution import system
 from mpcnode.node.records.audit import log
-from mpcnode.node.records.failures import Failure, OutOfMemoryError, place_of
+from mpcnode.node.records.failures import Failure, OutOfMemoryError, death_error, place_of
 from mpcnode.node.workers.orders import Hooks, Kind, Line, ReadOrder, RunOrder, TableFacts
 from mpcnode.version import VERSION
 
 _LAST_WORDS_BYTES = 1 << 14
 _EXIT_SECONDS = 5
 _FLUSH_SECONDS = 1
-_OUT_OF_MEMORY = re.compile(
-    r"memory alloc|bad_alloc|out of memory|cannot allocate|MemoryError", re.IGNORECASE
-)
 _FRAME = re.compile(r'^  File "([^"\n]+\.py)", line (\d+)', re.MULTILINE)
 
 # Linux ends a worker with the thread that started it, so that thread lasts as long as the node.
@@ -135,19 +131,9 @@ class WorkerProcess:
         self._listener.join(_EXIT_SECONDS)
         self.kill()
         status, words = self._process.returncode or 0, self._last_words.decode(errors="replace")
-        how = (status < 0 and signal.strsignal(-status)) or f"status {status}"
         where = [place_of(*frame) for frame in _FRAME.findall(words) if os.path.isfile(frame[0])]
-        log("worker died", logging.ERROR, how=how, where=where)
-        if _OUT_OF_MEMORY.search(words):
-            return OutOfMemoryError()
-        if sys.platform != "win32" and status == -signal.SIGKILL:
-            return OutOfMemoryError("The job's process was killed, as the system does when memory runs out.")
-        if "Missing required CPU features" in words:
-            return MpcError('The node\'s processor lacks AVX2. Run `pip install "polars[rtcompat]"` there.')
-        return MpcError(
-            f"The job's process crashed ({how}), and the node's log says where. Other jobs go on. "
-            "If it happens again, save the input in another format."
-        )
+        log("worker died", logging.ERROR, status=status, where=where)
+        return death_error(status, words)
 
     def _keep_last_words(self) -> None:
         with cast(IO[bytes], self._process.stderr) as pipe:

@@ -85,7 +85,7 @@ class Steps:
 
     def drop_table(self) -> None:
         self._prepared, self._hooks = None, Hooks()
-        if time.process_time() - self._tidied_at > _TIDY_SECONDS:  # or the next job would seem to have less room
+        if time.process_time() - self._tidied_at > _TIDY_SECONDS:  # or the next job sees less room
             allocator.collect_and_return()
         self._tidied_at = time.process_time()
 

@@ -30,7 +30,16 @@ from tests.support.relay import Relay
 
 _BUCKETS = 16
 _MPC = (sys.executable, "-c", "from mpc_cli.mpc import main; main()")
-FAULTS = ("kill", "kill in download", "peer link", "client link", "client disk", "node disk", "worker", "none")
+FAULTS = (
+    "kill",
+    "kill in download",
+    "peer link",
+    "client link",
+    "client disk",
+    "node disk",
+    "worker",
+    "none",
+)
 
 
 @contextmanager

@@ -57,7 +57,9 @@ def _runs(bench: Bench, nodes: Nodes, work: works.Work) -> Iterator[tuple[str, M
     shares = [first.out / name / "buckets.shares" for name in NAMES]
     yield "woe-iv", run("woe-iv", shares)
     trainings: dict[str, dict[str, Any]] = {"train-trees": {"trees": 2}, "train-scorecard": {}}
-    for job, options in list(trainings.items())[: 1 if "buckets" in work.note else 2]:  # which would take long
+    for job, options in list(trainings.items())[
+        : 1 if "buckets" in work.note else 2
+    ]:  # which would take long
         yield job, (trained := run(job, shares, **options))
         model, peer_model = (next((trained.out / name).glob("model.*")) for name in NAMES)
         if work.options.get("reveal_edges"):

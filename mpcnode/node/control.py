@@ -259,8 +259,8 @@ class ControlService(control_pb2_grpc.ControlServicer):
                 received += file.write(request.chunk.data)
             if received > shutil.disk_usage(folder).free and self._are_jobs_running():
                 raise MpcError(
-                    f"The input takes over half of what is free on the disk that holds {self._home.path}, which "
-                    "other jobs need. Free some space, or run the job again when they have ended."
+                    f"The input takes over half of the free space on the disk that holds {self._home.path}, "
+                    "which other jobs need. Free some space, or run the job again when they have ended."
                 )
         else:
             raise CutUploadError()

@@ -10,6 +10,7 @@ import polars as pl
 import psutil
 import pytest
 
+from mpcnode.node.policy.appetite import Extent, appetite_of
 from mpcnode.node.policy.free_memory import cgroup_room
 from tests.support.nodes import assert_works, exit_codes, is_alive, served_pair, submit_both, until
 
@@ -44,7 +45,9 @@ def test_a_job_that_does_not_fit_is_refused_alone(pair, bystanders):
     table = pl.select(id=pl.int_range(6_000_000), x=1, y=2).write_csv()
     refused = bank.submit("large", table, job="psi-bucketize", options=options).wait()
     assert refused.exit_code == 2
-    assert 0 < int(re.search(r"About ([\d,]+) of its rows", refused.message)[1].replace(",", "")) < 6e6
+    fitting = int(re.search(r"About ([\d,]+) of its rows", refused.message)[1].replace(",", ""))
+    both = Extent(2 * fitting, 2 * 2 * fitting, 10)
+    assert 300e6 < appetite_of("psi-bucketize", {}).bytes_for(both) < 1000e6
 
     for job in (bank.submit("wide"), shop.submit("wide", "\n" * 10_000_000)):
         assert job.wait().exit_code == 3 and "rows in all would fit" in job.message

@@ -22,6 +22,7 @@ _WORN_BYTES = 100 * _MB
 _WORKER_BYTES = 250 * _MB  # its libraries and one job's kernels
 _COPIES_WHILE_READING = 3  # the cells as typed, and the ids and numbers made from them
 _COPIES_WHILE_OPENING = 4  # of an upload: sealed and opened in the node, and whole and in parts in the worker
+_LEAST_CELL_BYTES, _USUAL_BUCKETS = 16, 16  # for advice, while the shapes are unknown
 _POLL_SECONDS = 0.2
 _FASTEST_GROWTH = 4000 * _MB  # a second
 _WATCH_SECONDS = 0.01, 0.5  # at least, and at most
@@ -141,7 +142,8 @@ class Claim:
         if shortage := self._await(reading, need):
             room = shortage.capacity if need > shortage.capacity else shortage.room
             others = " beside its other jobs" if need <= shortage.capacity else ""
-            share = room / need / 2  # the partner's table needs room too
+            both = Extent(2 * rows, 2 * held / _LEAST_CELL_BYTES, _USUAL_BUCKETS)  # with the partner's table
+            share = _share_that_fits(room, lambda s: max(s * reading, self.appetite.bytes_for(both.part(s))))
             fitting = (
                 f"About {_round_down(rows * share):,} of its rows would fit, beside as many of the partner's"
                 if rows
@@ -169,11 +171,7 @@ class Claim:
         if shortage := self._await(max(need, self._table_bytes), need):
             if need <= shortage.capacity:
                 raise MpcError("Other jobs hold the memory that this one needs. Run it again later.")
-            share = 1.0
-            while (
-                share * rows >= 1 and self.appetite.bytes_for(extent.part(share)) > shortage.capacity
-            ):
-                share *= 0.95
+            share = _share_that_fits(shortage.capacity, lambda s: self.appetite.bytes_for(extent.part(s)))
             raise OpenRefusalError(
                 f"The node has too little memory for tables of {rows:,} rows in all, which need about "
                 f"{need / _MB:,.0f} MB. About {_round_down(share * rows):,} rows in all would fit. "
@@ -215,6 +213,12 @@ class Claim:
                     return shortage
                 self.rest()
             self._wait(_POLL_SECONDS)
+
+
+def _share_that_fits(room: float, need_of: Callable[[float], float]) -> float:
+    """With a twentieth to spare, since the room varies."""
+    shares = (0.95**step for step in range(400))
+    return next((share for share in shares if need_of(share) <= 0.95 * room), 0)
 
 
 def _round_down(count: float) -> int:

@@ -113,8 +113,8 @@ class SingleSum:
         lacking = values.narrow(self.bits) - Ints(party.index, by_cell, self.bits)
         corrections = _open_signed(party, lacking, np.unpackbits(self.is_minus, count=by_cell.size))
         hot = self.one_hot.to_matrix().T.reshape(len(by_bucket), *by_cell.shape)
-        _add_products(hot, corrections[None], by_bucket[..., None])
-        return Ints(party.index, by_bucket.T, self.bits)
+        sums = [(corrections * flags).sum(axis=1, dtype=corrections.dtype) for flags in hot]
+        return Ints(party.index, (by_bucket + sums).T, self.bits)
 
 
 class Tally(PointFunctions):

@@ -20,7 +20,7 @@ from mpcnode.crypto.kernel import kernel
 from mpcnode.crypto.packing import packed_bytes
 from mpcnode.crypto.simd import load, splat, store
 
-_PAD_BYTES = 1 << 17  # hashed at a time, so that they stay in the cache
+_PAD_BYTES = 1 << 18  # hashed at a time, so that they stay in the cache
 
 
 def word_for(bits: int) -> np.dtype[np.unsignedinteger]:

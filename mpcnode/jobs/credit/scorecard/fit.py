@@ -23,7 +23,7 @@ import numpy as np
 from mpcnode.compute.circuits import add, evaluate, minimum
 from mpcnode.compute.convert import addends, to_bits, to_ints
 from mpcnode.compute.fixed import divide
-from mpcnode.compute.party import Party
+from mpcnode.compute.party import Party, Settings
 from mpcnode.compute.shares import Bits, Ints
 from mpcnode.jobs.credit.figures import log_odds, widened
 from mpcnode.jobs.credit.scorecard.centre import centre
@@ -39,7 +39,7 @@ from mpcnode.jobs.credit.scorecard.places import (
     WORD,
 )
 from mpcnode.jobs.credit.scorecard.search import Search
-from mpcnode.jobs.credit.scorecard.window import Rings, Window, window_length
+from mpcnode.jobs.credit.scorecard.window import FEWEST_ROWS, Rings, Window, window_length
 from mpcnode.protocols.multiply import Factor
 from mpcnode.shared.label_counts import Addends, Counts, PreparedSums, SharedRows, count_labels_bytes
 
@@ -70,8 +70,7 @@ def fit(
 
     The first survey uses up what is `prepared`. The features that `is_numeric` marks are kept monotone.
     """
-    # Many small circuits follow one another, so on any link they are chosen for few rounds.
-    party = replace(party, settings=replace(party.settings, link="far"))
+    party = replace(party, settings=_for_circuits(party.settings, len(rows)))
     *surveys, passes = accumulate(NOISY_STAGES if counts.sigma else EXACT_STAGES)
     strengths = Strengths.for_noise(counts.sigma)
     rings = Rings.of(rows, passes, counts.sigma, strengths.largest_pull)
@@ -118,17 +117,25 @@ def fit(
     return Fitted(centred.narrow(ring), base.narrow(ring), is_large)
 
 
-def fit_bytes(rows: int, features: int, size: int, is_exact: bool, is_monotone: bool) -> float:
+def fit_bytes(
+    settings: Settings, rows: int, features: int, size: int, is_exact: bool, is_monotone: bool
+) -> float:
     """With the counts."""
     stages, length = EXACT_STAGES if is_exact else NOISY_STAGES, window_length(rows, features * size)
-    a_cell = count_labels_bytes(1, 1, size)
-    surveys = (len(stages) - 1) * (length < rows)
+    passes, surveys = sum(stages), (len(stages) - 1) * (length < rows)
+    a_pass = length * (features * (3 * size + 4) + 480) + 3e5
     a_survey = rows * (features * (3 * size + 16) + 150)
-    a_pass = length * (features * (3 * size + 4) + 480) + features * size * (
-        20_000 + 1200 * size * is_monotone
-    )
-    setups = rows * max(1, surveys) + 1.5 * length
-    return sum(stages) * (a_pass + 4e5) + surveys * a_survey + setups * features * a_cell + 4e6
+    point_functions = count_labels_bytes(rows * max(1, surveys) + length, features, size)
+    if _for_circuits(settings, rows).link == "far":
+        a_weight = 75_000 + passes * (12_500 + 1400 * size * is_monotone)
+    else:
+        a_weight = 35_000 + passes * (1500 + 250 * size * is_monotone)
+    return passes * a_pass + surveys * a_survey + point_functions + features * size * a_weight + 4e6
+
+
+def _for_circuits(settings: Settings, rows: int) -> Settings:
+    """Beside a large table, the small circuits send little, so they are chosen for few rounds."""
+    return replace(settings, link="far") if rows > FEWEST_ROWS else settings
 
 
 def _newton_step(party: Party, direction: Factor, gradient: Ints, window: Window, penalty: Penalty) -> Bits:

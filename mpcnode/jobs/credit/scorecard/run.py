@@ -142,7 +142,9 @@ def _traffic(table: LabelledTable, options: ScorecardOptions) -> float:
         sorting
         + holdout.rating_bytes(tested, options) * bool(tested)
         + sum(
-            fit_bytes(trained, len(places), table.size, is_exact, options.monotone)
+            fit_bytes(
+                table.session.party.settings, trained, len(places), table.size, is_exact, options.monotone
+            )
             + tested * 7 * len(places) * table.size
             for places in holdout.feature_sets(table.features, options)
         )

@@ -3,6 +3,8 @@
 One row's label moves one count of positives in each of F features by 1, so the sensitivity is √F. The
 buckets' sizes do not depend on labels. They get as much noise, to blur whether a row matched.
 
+`sum_by_bucket` adds up other values by the same slabs of rows, and reads no label.
+
 Reveals: the shape. Cost: a `Tally` with one sum, and two samples a bucket.
 """
 

@@ -5,8 +5,12 @@ import io
 import polars as pl
 import pytest
 
+from mpcnode.jobs.registry import JOBS
 from mpcnode.node.execution import warming
-from tests.support.nodes import ServedNode, exit_codes, introduce, serving
+from mpcnode.node.home.folder import Home
+from mpcnode.node.workers.pool import Workers
+from mpcnode.node.workers.warmer import Warmer
+from tests.support.nodes import ServedNode, exit_codes, introduce, serving, until
 
 OFFER = """
 [offers.loans]
@@ -59,3 +63,33 @@ def test_warming_runs_the_sample_and_leaves_nothing(job, tmp_path, monkeypatch):
     monkeypatch.setattr(warming, "run_job", lambda *arguments: finished.append(run_job(*arguments)["job"]))
     warming.warm_job(job, tmp_path)
     assert finished[-2:] == [job, job] and not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("compiles", [False, True])
+def test_only_a_machine_without_kernels_warms_every_job(compiles, tmp_path):
+    started = []
+
+    class Recorder:
+        is_alive = True
+
+        def __init__(self):
+            self.jobs = []
+            started.append(self)
+
+        def load(self, hooks, job, warm_in):
+            self.jobs.append(job)
+            if compiles:
+                hooks.say_compiling()
+
+        def drop_table(self):
+            pass
+
+        def close(self):
+            self.is_alive = False
+
+    home = Home.init(tmp_path / "home", "bank")
+    warmer = Warmer(home, Workers(Recorder, 1), lambda: False, lambda: None)
+    warmer.start()
+    until(lambda: not warmer.is_at_work)
+    expected = [(["psi", "psi-bucketize"], True), (list(JOBS), False)]
+    assert [(worker.jobs, worker.is_alive) for worker in started] == expected[: 1 + compiles]

@@ -104,6 +104,9 @@ def main() -> NoReturn:
     forbid_spilling()
     faulthandler.enable(all_threads=False)
     node = _Node(Line(os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")))
+    os.dup2(
+        os.open(os.devnull, os.O_RDONLY), 0
+    )  # on Windows, loading a library waits for a read of it to end
     os.dup2(2, 1)  # whatever a library prints
     from mpcnode.node.workers.steps import Steps  # only now, since it imports polars
 

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 from mpcnode.node.workers.orders import Worker
 
@@ -28,12 +28,13 @@ class Workers:
         self._max_waiting = max_waiting
         self._idle: dict[Worker, float] = {}  # since when; the last is the warmest
         self._leases: list[Lease] = []
+        self._expendable: list[Worker] = []
         self._changed = threading.Condition()
 
     def all(self) -> list[Worker]:
         with self._changed:
             held = [lease.worker for lease in self._leases if lease.worker]
-            return [worker for worker in (*self._idle, *held) if worker.is_alive]
+            return [worker for worker in (*self._idle, *held, *self._expendable) if worker.is_alive]
 
     def take(self, lease: Lease, check: Callable[[], None], may_start: Callable[[], bool]) -> Worker:
         """While it waits, `check` may raise. `may_start` says whether there is room for a new worker."""
@@ -67,6 +68,16 @@ class Workers:
         finally:
             self.give_back(lease)
 
+    @contextmanager
+    def expendable(self) -> Iterator[Worker]:
+        """A new worker that serves no job, and is the first to be killed if memory is short."""
+        with closing(self._start()) as worker:
+            try:
+                self._expendable.append(worker)
+                yield worker
+            finally:
+                self._expendable.remove(worker)
+
     def park(self, lease: Lease, read_seconds: float) -> None:
         """From now until `resume`, another job may take the worker."""
         with self._changed:
@@ -87,6 +98,9 @@ class Workers:
     def free_memory(self) -> bool:
         """End an idle worker, or else that of a job that only waits. False if there is none."""
         with self._changed:
+            for worker in [worker for worker in self._expendable if worker.is_alive]:
+                worker.kill()
+                return not worker.is_alive
             if len(self._idle) < (1 if self._leases else 2):
                 if not (parked := self._parked()):
                     return False

@@ -4,13 +4,13 @@ import threading
 import time
 from collections.abc import Callable
 
+from mpcnode.errors import MpcError
 from mpcnode.jobs.registry import JOBS
 from mpcnode.node.home.folder import Home
 from mpcnode.node.records.audit import log
 from mpcnode.node.records.failures import log_failure
 from mpcnode.node.workers.orders import Hooks
 from mpcnode.node.workers.pool import Workers
-from mpcnode.node.workers.process import WorkerProcess
 
 _FIRST_JOBS = ("psi", "psi-bucketize")  # their kernels are most of any other job's
 _POLL_SECONDS = 0.2
@@ -39,9 +39,11 @@ class Warmer:
         self._is_stopped = True
 
     def replace_lost_worker(self) -> None:
-        if self._thread and not (
-            self.is_at_work or self._has_failed or self._is_busy() or self._workers.all()
-        ):
+        if not self._thread or self.is_at_work:
+            return
+        if self._workers.all():
+            self._has_failed = False
+        elif not (self._has_failed or self._is_busy()):
             self.start()
 
     def _warm(self) -> None:
@@ -60,17 +62,14 @@ class Warmer:
         except Exception as error:
             self._has_failed = True  # so each job starts its own worker, and hears why that fails
             if not self._is_stopped:
-                log_failure("warming failed", error)
+                log_failure("warming failed", error, reason=str(error) if isinstance(error, MpcError) else "")
 
     def _compile_all(self) -> None:
         """In a worker that then ends, since the kernels are kept on disk."""
-        worker = WorkerProcess()
-        try:
+        with self._workers.expendable() as worker:
             for job in JOBS:
                 self._give_way()
                 worker.load(Hooks(), job, self._home.work_path)
-        finally:
-            worker.close()
 
     def _note_compiling(self) -> None:
         self._has_compiled = True

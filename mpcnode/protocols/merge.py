@@ -13,9 +13,12 @@ import numpy as np
 from mpcnode.arrays import Array, Flags, Rows
 from mpcnode.compute.circuits import equal, evaluate, less_than
 from mpcnode.compute.convert import mask_ints, mask_rows, to_ints
-from mpcnode.compute.party import Party
+from mpcnode.compute.engine import weigh_circuit
+from mpcnode.compute.party import Party, Settings
 from mpcnode.compute.shares import Bits, Ints
 from mpcnode.protocols.orders import OT_BITS
+
+_PAIRED = 0.9  # about this share of the entries is compared in a layer
 
 
 class Merge:
@@ -68,9 +71,14 @@ def sums_by_key(party: Party, keys: Bits, values: Bits, shape: tuple[int, int, i
     return merge.undo_sums(sums.reshape(tables, -1)).reshape(*shape)
 
 
-def sums_by_key_bytes(shape: tuple[int, int, int], key_width: int, bits: int) -> float:
+def sums_by_key_bytes(settings: Settings, shape: tuple[int, int, int], key_width: int, bits: int) -> float:
+    """The comparisons are weighed, since garbling them takes many times the bytes."""
     tables, lists, length = shape
-    return tables * merge_bytes(lists * length, length, key_width, bits)
+    pairs = tables * lists * length // 2
+    layers = sum(range(length.bit_length(), (lists * length - 1).bit_length() + 1))
+    comparing = weigh_circuit(settings, less_than, [key_width, key_width], (), pairs)[1]
+    swapping = pairs * (4 * OT_BITS + 2 * key_width + 4 * bits) / 8
+    return (layers * _PAIRED + 2) * (comparing + swapping)
 
 
 def _merging_layers(count: int, length: int) -> Iterator[tuple[Array, Array]]:

@@ -202,7 +202,7 @@ class Counter:
             return 0
         if self._is_between_nodes:
             return peer_counts_bytes(self._psi_sizes, self.cap, self.bits)
-        return sums_by_key_bytes(self._merge_shape, self._key_width, self.bits)
+        return sums_by_key_bytes(self.session.party.settings, self._merge_shape, self._key_width, self.bits)
 
     @property
     def _scoring_bytes(self) -> float:

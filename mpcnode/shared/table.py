@@ -32,6 +32,7 @@ from mpcnode.shared.session import Session
 
 SORT_ORDER = "sort-order"  # the key under which a sort opens its noise
 _LARGEST_SUM_BITS = 64
+_SLAB_BYTES = 1 << 23  # of rows that are masked at a time, so that the same memory serves again
 
 
 @dataclass(frozen=True)
@@ -140,7 +141,9 @@ class SharedTable:
 
         def blank(rows: Rows) -> Rows:
             rows[:first] ^= Prg(party.public_key()).array((first, size), np.uint8)  # as fresh as the others
-            rows[first:] = mask_rows(party, is_kept[first:], rows[first:], 8 * size)
+            step = max(1, _SLAB_BYTES // size)
+            for slab in (slice(start, start + step) for start in range(first, self.rows, step)):
+                rows[slab] = mask_rows(party, is_kept[slab], rows[slab], 8 * size)
             return rows
 
         # The member bit is masked too: a flag that took no AND gate has shares that are far from uniform.

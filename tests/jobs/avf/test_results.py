@@ -267,6 +267,17 @@ def test_shares_hold_zeros_for_dropped_rows_and_no_unchosen_column(tmp_path):
         assert mine.values[kept:].any()
 
 
+def test_rows_that_cannot_go_get_fresh_shares_and_the_rest_are_zeroed_in_slabs(tmp_path, monkeypatch):
+    monkeypatch.setattr("mpcnode.shared.table._SLAB_BYTES", 1000)
+    for side in check(tmp_path, *random_tables(6), drop_lowest=30, output="shares"):
+        assert set(read_shares(side.out / "clean.shares").member[:85]) == {0, 1}
+
+
+@pytest.mark.parametrize("rows", [(700, 0), (900, 300), (300, 900)])
+def test_wide_rows_of_lopsided_tables(tmp_path, rows):
+    check(tmp_path, *random_tables(11, rows), threshold=100, output="shares", cell_bytes=200)
+
+
 def test_member_bits_are_masked_even_if_the_cut_needs_no_gate(tmp_path):
     for side in check(tmp_path, *random_tables(6), threshold=0, output="shares"):
         assert set(read_shares(side.out / "clean.shares").member) == {0, 1}

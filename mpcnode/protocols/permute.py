@@ -219,12 +219,13 @@ def _switch_bits(wires: Array, steps: Array, settings: Flags, shares: Array, cor
 def _switch_sums(wires: Array, steps: Array, settings: Flags, shares: Array, corrections: Array) -> None:
     for step in range(len(steps)):
         first_wire, stride, switches, first = steps[step, 0], steps[step, 1], steps[step, 2], steps[step, 3]
-        for number in range(switches):
-            switch = np.uint64(first + number)
-            upper = np.uint64(first_wire + number + (number & -stride))
-            lower = upper + np.uint64(stride)
-            in_upper, in_lower = wires[upper], wires[lower]
-            difference = corrections[switch] + in_lower - in_upper
-            change = shares[switch] + settings[switch] * difference
-            corrections[switch] = difference
-            wires[upper], wires[lower] = in_upper + change, in_lower - change
+        for done in range(0, switches, stride):
+            for place in range(min(stride, switches - done)):
+                switch = np.uint64(first + done + place)
+                upper = np.uint64(first_wire + 2 * done + place)
+                lower = np.uint64(first_wire + 2 * done + place + stride)
+                in_upper, in_lower = wires[upper], wires[lower]
+                difference = corrections[switch] + in_lower - in_upper
+                change = shares[switch] + settings[switch] * difference
+                corrections[switch] = difference
+                wires[upper], wires[lower] = in_upper + change, in_lower - change

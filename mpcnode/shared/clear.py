@@ -21,6 +21,7 @@ from mpcnode.protocols.ranking import Bucketing
 from mpcnode.protocols.select import FLOAT_BITS, float_to_key
 from mpcnode.shared.schema import ColumnType
 from mpcnode.sharefile.format import pad_text
+from mpcnode.tables.strings import distinct_cells
 
 
 class Cells(NamedTuple):
@@ -142,10 +143,10 @@ class Categories:
     most_values: int  # a public bound on their number; 0 if they are counted in this table alone
 
     @staticmethod
-    def of(cells: pl.Series, most_values: int) -> Categories:
-        cells = cells.fill_null("")
-        values = cells.unique()
-        return Categories(values, cells.cast(pl.Enum(values)).to_physical().to_numpy(), most_values)
+    def of(cells: pl.Series, picks: Array | None, most_values: int) -> Categories:
+        """With `picks`, the column is `cells[picks]`, in which every cell occurs."""
+        values, places = distinct_cells(cells)
+        return Categories(values, places if picks is None else places.take(picks), most_values)
 
     @property
     def type(self) -> ColumnType:

@@ -52,6 +52,13 @@ def _folds() -> dict[str, str]:
     return {letter: letter.casefold() for letter in letters if letter.lower() == letter != letter.casefold()}
 
 
+def distinct_cells(text: pl.Series) -> tuple[pl.Series, NDArray[np.unsignedinteger]]:
+    """The distinct cells, with "" for null, and each row's place among them."""
+    text = text.fill_null("")
+    cells = text.unique()
+    return cells, text.cast(pl.Enum(cells)).to_physical().to_numpy()
+
+
 def join_parts(parts: list[pl.Series]) -> pl.Series:
     """One string a row, null if any part is. Lengths go first, so that parts cannot run into each other."""
     if len(parts) == 1:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -17,7 +18,7 @@ from mpcnode.tables.ids import IdFindings, describe_ids
 from mpcnode.tables.numbers import Readings, present
 from mpcnode.tables.ordered import Ordered
 from mpcnode.tables.origin import Origin
-from mpcnode.tables.strings import as_text, join_parts, normalise
+from mpcnode.tables.strings import as_text, distinct_cells, join_parts, normalise
 from mpcnode.text import counted, listed, quoted
 
 
@@ -168,21 +169,23 @@ class Table:
             raise self._types.error_at(column, dates.is_doubtful, f"{dates.complaint}. {mend}")
         return Ordered(dates) if isinstance(dates, pl.Series) else None
 
-    def canonical(self, column: str) -> pl.Series:
-        """Text that is equal where values are: case is folded, numbers go by value, missing is null."""
-        if (numbers := self._types.numbers(column)) is not None:
-            distinct = numbers.values.drop_nulls().unique()
-            if numbers.is_large().any() or 4 * len(distinct) > self.rows:
-                return numbers.spellings().alias(column)
-            return numbers.values.replace_strict(
-                distinct, as_text(distinct), default=None, return_dtype=pl.String
-            ).alias(column)
+    def canonical(self, column: str) -> tuple[pl.Series, NDArray[Any]]:
+        """Text that is equal where values are: case is folded, numbers go by value, missing is null.
+
+        It comes as a list, which may have repeats, and each row's place in that.
+        """
+        numbers = self._types.numbers(column)
+        if numbers is not None and not numbers.is_large().any():
+            values = numbers.values.unique().sort()
+            return as_text(values), values.search_sorted(numbers.values).to_numpy()
+        if numbers is not None:
+            return numbers.spellings(), np.arange(self.rows)
         # The same value may stand in a column of numbers on the other side.
-        cells = self.stored[column].drop_nulls().unique()
+        cells, places = distinct_cells(self.stored[column])
         text = present(cells)
         readings = Readings.of(text)
         numbers = readings.under(self._types.mark_among_words(column, readings))
-        return self.stored[column].replace_strict(cells, numbers.spellings().fill_null(text), default=None)
+        return numbers.spellings().fill_null(text), places
 
     def notice_look_alikes(self, column: str, values: pl.Series) -> None:
         """Point out distinct `values` that differ only in case, character width or a final period."""

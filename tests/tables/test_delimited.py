@@ -122,7 +122,12 @@ def test_a_gzip_bomb_is_refused(read, monkeypatch):
 def test_a_header_alone_is_an_empty_table(read):
     table = read("id,x")
     assert (table.rows, table.columns) == (0, ["id", "x"])
-    assert len(table.distinct(["id"])[1]) == len(table.numbers("x")) == len(table.canonical("x")) == 0
+    assert (
+        len(table.distinct(["id"])[1])
+        == len(table.numbers("x"))
+        == len(pl.Series.gather(*table.canonical("x")))
+        == 0
+    )
 
 
 def test_a_quotation_mark_inside_a_cell_is_text(read):

@@ -80,7 +80,7 @@ def test_parquet_values_read_as_in_a_csv(read):
     assert table.keys(["float id"]).to_list() == ["123456789012", None]
     assert table.numbers("single").tolist() == [0.1, 2]
     assert table.numbers("price")[0] == 1.234
-    assert table.canonical("id").to_list() == ["1234567890123456789", "7"]
+    assert pl.Series.gather(*table.canonical("id")).to_list() == ["1234567890123456789", "7"]
 
 
 @pytest.mark.parametrize(
@@ -264,7 +264,9 @@ def test_damage_gives_a_table_or_a_clean_error(read, content, alphabet):
         with suppress(InputError):
             table = read(damaged(content, seed, alphabet))
             table.describe(table.columns[:1])
-            assert all(len(table.canonical(column)) == table.rows for column in table.columns)
+            assert all(
+                len(pl.Series.gather(*table.canonical(column))) == table.rows for column in table.columns
+            )
 
 
 def test_sorted_columns_that_pack_to_almost_nothing_are_read(read):

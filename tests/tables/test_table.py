@@ -156,7 +156,10 @@ def test_large_integers_order_and_compare_by_value(tmp_path_factory, terms):
     path.write_text(column([*cells, "NA"]))
     table = read_table(path, "a.csv")
     exact = np.array([Fraction(cell) for cell in cells])
-    keys, canonical = table.ordered_numbers("x").sort_keys(), table.canonical("x").to_numpy()
+    keys, canonical = (
+        table.ordered_numbers("x").sort_keys(),
+        pl.Series.gather(*table.canonical("x")).to_numpy(),
+    )
     assert np.isnan(keys[-1]) and canonical[-1] is None
     assert ((keys[:-1, None] < keys[:-1]) == (exact[:, None] < exact)).all()
     assert ((canonical[:-1, None] == canonical[:-1]) == (exact[:, None] == exact)).all()
@@ -164,7 +167,7 @@ def test_large_integers_order_and_compare_by_value(tmp_path_factory, terms):
 
 def test_canonical_values_agree_between_differently_written_files(read):
     def canonical(cells, separator=","):
-        return read(column(cells * 5, separator)).canonical("x").to_list()[: len(cells)]
+        return pl.Series.gather(*read(column(cells * 5, separator)).canonical("x")).to_list()[: len(cells)]
 
     assert canonical(["1", "-0.0", "2.50", "1e3", ""]) == canonical(["1,0", "0", "2,5", "1.000", "?"], ";")
     assert canonical(["Male", "male ", "NA", "", "1.0", "Groß"]) == ["male", "male", None, None, "1", "gross"]

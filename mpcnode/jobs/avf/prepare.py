@@ -100,13 +100,13 @@ def _read_columns(table: Table, names: list[str], options: AvfOptions) -> dict[s
             return _categories(table, name, options)
         numbers, edges = NumberColumn(_numbers(table, name, "--bins")), bins[name]
         most = len(edges) + 2 if options.scores == "joint" else 0  # missing values have an interval too
-        return Categories.of(pl.Series(numbers.intervals(edges)).cast(pl.String), most) if edges else numbers
+        return Categories.of(pl.Series(numbers.intervals(edges)).cast(str), None, most) if edges else numbers
 
     return {counted_as(name): read(name) for name in names}
 
 
 def _categories(table: Table, name: str, options: AvfOptions) -> Categories:
-    column = Categories.of(table.canonical(name), options.max_distinct if options.scores == "joint" else 0)
+    column = Categories.of(*table.canonical(name), options.max_distinct if options.scores == "joint" else 0)
     distinct, where = len(column.values), f"Column {quoted(name)} of {table.name}"
     is_past_bound = distinct > column.most_values > 0
     is_named = name_key(name) in map(name_key, options.columns or ())

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mpcnode.arrays import Array, Rows
-from mpcnode.compute.netlist import Layer, Program
+from mpcnode.compute.netlist import Program
 from mpcnode.compute.party import OWNERS, Party
 from mpcnode.crypto.kernel import kernel
 
@@ -48,9 +48,17 @@ class _Masks(NamedTuple):
     pad_differences: Rows
 
 
+@lru_cache(maxsize=256)
 def ots_needed(program: Program) -> int:
     """For one instance, in both directions together."""
-    return sum(len(terms.gate_of_ot) for layer in _plan(program) for terms in layer)
+    layers = program.layers[:-1]
+    if not layers:
+        return 0
+    ands, holders = (np.concatenate([getattr(each, part) for each in layers]) for part in ("ands", "holders"))
+    # All layers at once, since a deep circuit is often weighed here and then garbled.
+    numbers = np.repeat(np.arange(len(layers)), [len(layer.ands) for layer in layers])
+    operands = numbers * program.slots + ands[:, 0]
+    return sum(len(_cross_terms(operands, holders, chooser).gate_of_ot) for chooser in OWNERS)
 
 
 def run(party: Party, program: Program, inputs: Rows) -> Rows:
@@ -124,12 +132,15 @@ def _batches(plan: list[list[_CrossTerms]], count: int) -> Iterator[list[list[_C
 
 @lru_cache(maxsize=64)
 def _plan(program: Program) -> list[list[_CrossTerms]]:
-    return [[_cross_terms(layer, chooser) for chooser in OWNERS] for layer in program.layers[:-1]]
+    return [
+        [_cross_terms(layer.ands[:, 0], layer.holders, chooser) for chooser in OWNERS]
+        for layer in program.layers[:-1]
+    ]
 
 
-def _cross_terms(layer: Layer, chooser: int) -> _CrossTerms:
-    gates = np.flatnonzero((layer.holders[:, 0] >> chooser) & (layer.holders[:, 1] >> (1 - chooser)) & 1)
-    left = layer.ands[gates, 0]
+def _cross_terms(left_operands: Array, holders: Array, chooser: int) -> _CrossTerms:
+    gates = np.flatnonzero((holders[:, 0] >> chooser) & (holders[:, 1] >> (1 - chooser)) & 1)
+    left = left_operands[gates]
     places = np.arange(len(gates))
     run_starts = np.maximum.accumulate(np.where(left != np.roll(left, 1), places, 0))
     pad_bit = (places - run_starts) % _PAD_BITS

@@ -57,10 +57,10 @@ _APPETITES = {
     "avf-clean shares": Appetite(cell=90),
     "fuzzy-intersect": Appetite(row=1300, cell=0, buffers=700 * _MB, buffers_full_at=20_000),
     "query": _LIGHT,
-    "score": _LIGHT,
+    "score": replace(_LIGHT, cell=24),
     "evaluate": _LIGHT,
     "woe-iv": replace(_LIGHT, entry=5, most_for_entries=200 * _MB),
-    "train-scorecard": replace(_LIGHT, entry=12, most_for_entries=1150 * _MB),
+    "train-scorecard": replace(_LIGHT, entry=12, most_for_entries=1150 * _MB, most_rows_with_entries=65_536),
     "train-trees": replace(_LIGHT, entry=10, most_rows_with_entries=16_384),
 }
 

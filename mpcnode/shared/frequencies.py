@@ -30,7 +30,8 @@ from mpcnode.shared.owner import Owner
 from mpcnode.shared.session import Session
 
 _LEAST_INTERVALS = 17  # fewer are padded, so that two nodes' traffic is the same for any quartiles
-_BATCH_SWITCHES = 1 << 22  # columns that fit share their round trips
+# Columns that fit share their round trips. On a near link, the fresh memory for more costs more than those.
+_BATCH_SWITCHES = {"near": 1 << 21, "far": 1 << 22}
 _LANE_SWITCHES = 1 << 22  # less work than this does not pay for starting lanes
 
 
@@ -240,7 +241,7 @@ def _switches(owner: Owner, slots: int, rows: int) -> int:
 def _sum_tile(party: Party, tile: _Tile) -> Array:
     owner, slots, rows = tile.owner, tile.counts.shape[1], tile.rows.stop - tile.rows.start
     sums = np.zeros(rows, np.uint64)
-    step = max(1, _BATCH_SWITCHES // max(1, _switches(owner, slots, rows)))
+    step = max(1, _BATCH_SWITCHES[party.settings.link] // max(1, _switches(owner, slots, rows)))
     for batch in (slice(first, first + step) for first in range(0, len(tile.names), step)):
         if owner.node is not None:
             found = gather(

@@ -152,8 +152,9 @@ def test_the_traffic_estimate_is_close(tmp_path, options):
 
 
 def test_tiles_and_lanes_add_up(tmp_path, monkeypatch):
-    for name in ("_TILE_ROWS", "_BATCH_SWITCHES", "_LANE_SWITCHES"):
-        monkeypatch.setattr(dictionaries if name == "_TILE_ROWS" else frequencies, name, 1)
+    monkeypatch.setattr(dictionaries, "_TILE_ROWS", 1)
+    monkeypatch.setattr(frequencies, "_LANE_SWITCHES", 1)
+    monkeypatch.setitem(frequencies._BATCH_SWITCHES, "near", 1)
     options = {"bins": {"size": "3,9"}, "max_distinct": 6, "drop_lowest": "50%"}
     sides = check(tmp_path, *random_tables(3, (90, 20)), lanes=4, **options)
     assert len(sides[0].frames) == 5

@@ -3,11 +3,12 @@
 For each OT the receiver sends two public keys, and knows the private key of the chosen one only: the other
 is sampled obliviously. One key of the sender's serves all OTs, whose hashed shared secrets are the outputs.
 Reveals: nothing, under the computational Diffie-Hellman assumption with SHA-256 as a random oracle.
-Cost: 66 bytes an OT, with two key agreements for the sender and one for the receiver; two messages.
+Cost: 130 bytes an OT, with two key agreements for the sender and one for the receiver; one round trip.
 """
 
 import hashlib
 import os
+from contextlib import suppress
 
 import numpy as np
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -18,7 +19,8 @@ from mpcnode.errors import ProtocolError
 from mpcnode.net.channel import Channel
 
 _CURVE = ec.SECP256R1()
-_POINT_BYTES = 33
+_POINT_BYTES = 65  # uncompressed, which spares the peer a square root
+_PARTS = 4  # the sender works on one while the receiver makes the next
 
 
 def send_base(channel: Channel, count: int) -> tuple[Rows, Rows]:
@@ -26,47 +28,49 @@ def send_base(channel: Channel, count: int) -> tuple[Rows, Rows]:
     private = ec.generate_private_key(_CURVE)
     mine = _encode(private.public_key())
     channel.send(np.frombuffer(mine, np.uint8))
-    pairs = channel.receive((count, 2, _POINT_BYTES), np.uint8)
     keys = np.empty((2, count, 16), np.uint8)
-    for index, choice in np.ndindex(count, 2):
-        theirs = pairs[index, choice].tobytes()
-        keys[choice, index] = _derive(index, mine, theirs, private.exchange(ec.ECDH(), _decode(theirs)))
+    for part in np.array_split(np.arange(count), _PARTS):
+        for index, pair in zip(
+            part.tolist(), channel.receive((len(part), 2, _POINT_BYTES), np.uint8), strict=True
+        ):
+            for choice, theirs in enumerate(map(bytes, pair)):
+                keys[choice, index] = _derive(
+                    index, mine, theirs, private.exchange(ec.ECDH(), _decode(theirs))
+                )
     return keys[0], keys[1]
 
 
 def receive_base(channel: Channel, choices: Flags) -> Rows:
     """The chosen key of each OT."""
-    privates = [ec.generate_private_key(_CURVE) for _ in choices]
-    real = [_encode(private.public_key()) for private in privates]
-    pairs = np.empty((len(choices), 2, _POINT_BYTES), np.uint8)
-    for index, choice in enumerate(choices):
-        pairs[index, choice] = np.frombuffer(real[index], np.uint8)
-        pairs[index, 1 - choice] = np.frombuffer(_point_without_key(), np.uint8)
-    channel.send(pairs)
+    own = []
+    for part in np.array_split(choices, _PARTS):
+        pairs = np.empty((len(part), 2, _POINT_BYTES), np.uint8)
+        for pair, choice in zip(pairs, part, strict=True):
+            private = ec.generate_private_key(_CURVE)
+            own.append((private, _encode(private.public_key())))
+            pair[choice] = np.frombuffer(own[-1][1], np.uint8)
+            pair[1 - choice] = np.frombuffer(_encode(_point_without_key()), np.uint8)
+        channel.send(pairs)
     theirs = channel.receive(_POINT_BYTES, np.uint8).tobytes()
     point = _decode(theirs)
     return np.array(
         [
-            _derive(index, theirs, real[index], private.exchange(ec.ECDH(), point))
-            for index, private in enumerate(privates)
+            _derive(index, theirs, real, private.exchange(ec.ECDH(), point))
+            for index, (private, real) in enumerate(own)
         ]
     )
 
 
-def _point_without_key() -> bytes:
+def _point_without_key() -> ec.EllipticCurvePublicKey:
     """A uniform point: a uniform x that lies on the curve, with a random sign."""
     while True:
-        draw = os.urandom(_POINT_BYTES)
-        encoded = bytes([2 | draw[0] & 1]) + draw[1:]
-        try:
-            ec.EllipticCurvePublicKey.from_encoded_point(_CURVE, encoded)
-        except ValueError:
-            continue
-        return encoded
+        draw = os.urandom(33)
+        with suppress(ValueError):
+            return ec.EllipticCurvePublicKey.from_encoded_point(_CURVE, bytes([2 | draw[0] & 1]) + draw[1:])
 
 
 def _encode(point: ec.EllipticCurvePublicKey) -> bytes:
-    return point.public_bytes(Encoding.X962, PublicFormat.CompressedPoint)
+    return point.public_bytes(Encoding.X962, PublicFormat.UncompressedPoint)
 
 
 def _decode(encoded: bytes) -> ec.EllipticCurvePublicKey:

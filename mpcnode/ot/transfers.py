@@ -59,6 +59,11 @@ class Transfers:
     def receiver(self) -> CotReceiver:
         return self._receiver or self._start()[1]
 
+    def start(self) -> None:
+        """For a caller that needs these and a fresh stream too, which can then do without base OTs."""
+        if not self._sender:
+            self._start()
+
     def send_pads(self, count: int, size: int) -> tuple[Rows, Rows]:
         """Random OTs: two pads of `size` bytes each, of which the peer gets one."""
         sender = self.sender

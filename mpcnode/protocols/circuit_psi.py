@@ -127,6 +127,7 @@ class CircuitPsi:
         self._widths = word_widths(self.tag_width) + word_widths(payload_width)
 
     def __call__(self, party: Party, shard: Shard) -> BinShares:
+        party.ot.start()
         hashes = _Hashes(party, self.sharding.pad(party, shard.items), self, len(self._widths))
         if party.index == self.receiver:
             return self._receive(party, hashes, len(shard.items))

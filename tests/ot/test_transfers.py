@@ -33,7 +33,7 @@ def test_base_ots_give_the_chosen_key_only():
 def test_a_key_off_the_curve_is_refused():
     def side(index, link):
         channel = Channel(link.open_lane(0))
-        return channel.send(np.full((1, 2, 33), 255, np.uint8)) if index else send_base(channel, 1)
+        return channel.send(np.full((1, 2, 65), 255, np.uint8)) if index else send_base(channel, 1)
 
     with pytest.raises(ProtocolError, match="not on the curve"):
         run_pair(side)

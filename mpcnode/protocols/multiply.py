@@ -12,7 +12,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from mpcnode.arrays import Array, Blocks, Flags
-from mpcnode.compute.convert import widen
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits, Ints
 from mpcnode.crypto.crhash import empty_pads
@@ -44,19 +43,6 @@ def add_cots(
     party.ot.receiver.stream(len(choices), lambda cots, at: _add_chosen(cots, chosen[at:], flips[at:]))
     flips = np.unpackbits(party.channel.exchange(np.packbits(flips ^ choices)), count=len(choices))
     _add_delta(keys, flips if offsets is None else flips ^ offsets, party.ot.sender.delta)
-
-
-def lift(party: Party, small: Ints, bits: int) -> Ints:
-    """Numbers from the lower half of their ring, in a larger one. Cost: one OT each.
-
-    Two shares of such a number wrap round exactly if either has its top bit set.
-    """
-    if bits <= small.bits:
-        return small.narrow(bits)
-    top = small.bits - 1
-    flags = (small.values >> np.uint64(top)).astype(np.uint8)
-    doubled_wraps = widen(party, flags, bits - top).values + flags
-    return Ints(small.index, small.values - (doubled_wraps << np.uint64(top)), bits)
 
 
 class Factor:

@@ -18,13 +18,12 @@ import numpy as np
 
 from mpcnode.arrays import Array, Flags
 from mpcnode.compute.circuits import add, evaluate, less_than, one_hot
-from mpcnode.compute.convert import addends, widen
+from mpcnode.compute.convert import addends, lengthen, widen
 from mpcnode.compute.lanes import run_lanes
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits, Ints
 from mpcnode.noise.release import Noise
 from mpcnode.protocols.buckets import PointFunctions, SingleSum, Tally, slabs
-from mpcnode.protocols.multiply import lift
 
 _SLAB_ENTRIES = 6_000_000
 _SLAB_ROWS = 2**14 - 1  # the fewer, the narrower the ring in which a slab is counted
@@ -114,7 +113,7 @@ def sum_by_bucket(
         single = single or PointFunctions(party, rows.buckets[:, part], rows.size).single_sum(
             _ring(part, width)
         )
-        return lift(party, single.sums(party, values[part]), bits)
+        return lengthen(party, single.sums(party, values[part]), bits)
 
     return reduce(operator.add, map(of_slab, _slabs(rows)))
 
@@ -145,7 +144,7 @@ def _slabs(rows: SharedRows) -> list[slice]:
 
 
 def _ring(part: slice, width: int = 0) -> int:
-    """For the sum of a slab's values of `width` bits, or for its count, with room to `lift` it."""
+    """For the sum of a slab's values of `width` bits, or for its count, with room to `lengthen` it."""
     return int(part.stop - part.start).bit_length() + width + 1
 
 
@@ -166,14 +165,14 @@ def _count_slabs(
 
     def of_slab(part: slice, rows: SharedRows) -> Ints:
         if rows.size > _MANY_BUCKETS and not width:
-            return lift(party, _count_by_fours(party, rows, _ring(part)), bits)
+            return lengthen(party, _count_by_fours(party, rows, _ring(part)), bits)
         flags = widen(party, np.stack([rows.member, rows.label]), _ring(part))
         tally = Tally(party, rows.buckets, rows.size, flags.bits)
         if width:
             prepared[part.start] = tally.single_sum(_ring(part, width))
         padding = (1 - flags[0]).sum() * np.equal(np.arange(rows.size), 0)  # it all lies in bucket 0
         counts = Ints.concatenate([tally.sums(flags[1])[None], (tally.counts() - padding)[None]])
-        return lift(party, counts, bits)
+        return lengthen(party, counts, bits)
 
     return reduce(operator.add, starmap(of_slab, parts)), prepared
 

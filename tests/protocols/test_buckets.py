@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 
+from mpcnode.compute.convert import lengthen
 from mpcnode.compute.shares import Bits, Ints
 from mpcnode.protocols import buckets as protocol
 from mpcnode.protocols.buckets import Lookup, PointFunctions, Tally, slabs
-from mpcnode.protocols.multiply import Factor, lift
+from mpcnode.protocols.multiply import Factor
 from tests.support.parties import run_parties
 
 SHAPES = pytest.mark.parametrize(
@@ -56,7 +57,7 @@ def test_a_factor_multiplies_again_and_again(width, bits, signed):
 def test_lifting_every_pair_of_shares(small, large):
     numbers, masks = np.indices((2 ** (small - 1), 2**small), np.uint64)
     shares = Ints(0, masks, small), Ints(1, numbers - masks, small)
-    assert equal(run_parties(lambda party: lift(party, shares[party.index], large)), numbers)
+    assert equal(run_parties(lambda party: lengthen(party, shares[party.index], large)), numbers)
 
 
 @SHAPES

@@ -19,7 +19,7 @@ import numpy as np
 
 from mpcnode.arrays import Array
 from mpcnode.compute.circuits import add, any_of, evaluate
-from mpcnode.compute.convert import addends, mask_ints, to_bits, to_ints, widen
+from mpcnode.compute.convert import addends, lengthen, mask_ints, to_bits, to_ints, widen
 from mpcnode.compute.fixed import CHANCE_FRACTION, divide, round_off, saturate, sigmoid, sigmoid_slope
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits, Ints
@@ -33,7 +33,7 @@ from mpcnode.jobs.credit.scorecard.places import (
 )
 from mpcnode.noise.gaussian import largest_sample
 from mpcnode.protocols.buckets import Lookup, Tally, slabs
-from mpcnode.protocols.multiply import Factor, lift
+from mpcnode.protocols.multiply import Factor
 from mpcnode.protocols.radix import radix_sort
 from mpcnode.shared.label_counts import Addends, PreparedSums, SharedRows, sum_by_bucket
 
@@ -175,7 +175,7 @@ class Window:
         self._moves = Factor(party, to_bits(party, Ints.concatenate(moves) + direction[-1:]))
         products = self._moves.times(self._slopes.narrow(rings.move + SLOPE_FRACTION))
         offset = 2 ** (products.bits - 2)
-        total = self._moves.times(lift(party, products + offset, rings.curvature) - offset).sum()
+        total = self._moves.times(lengthen(party, products + offset, rings.curvature) - offset).sum()
         return self._scaled(total, squared_length.narrow(rings.curvature) * 2**SLOPE_FRACTION)
 
     def advance(self, step: Ints) -> None:
@@ -190,7 +190,7 @@ class Window:
         """The sums of each row of `values`."""
         total = Ints.public(self._party, np.zeros(1, np.uint64), self._rings.gradient)
         for part in self._slabs:
-            total += lift(self._party, self._tally(part).several_sums(values[:, part]), total.bits)
+            total += lengthen(self._party, self._tally(part).several_sums(values[:, part]), total.bits)
         return Ints.concatenate([_with_total(total[which])[None] for which in range(len(values))])
 
     def _tally(self, part: slice) -> Tally:

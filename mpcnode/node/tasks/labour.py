@@ -37,8 +37,8 @@ class Labour:
         name = self._services.home.config.name
         self._order = approved.read_order(self._workspace.scratch, name, parties)
         self.table = self._read(self._take_worker(approved), self._order)
-        self.memory.rest()
         self._services.workers.park(self._lease, self.table.seconds)
+        self.memory.rest()
         return self.table
 
     def get_ready(self, approved: ApprovedJob) -> None:
@@ -69,8 +69,8 @@ class Labour:
     def finish(self) -> None:
         if self.memory.has_worn_its_worker():
             self.interrupt()
-        self.memory.release()
         self._services.workers.give_back(self._lease)
+        self.memory.release()  # only now, when a job that waits can have the worker's memory too
 
     def _take_worker(self, approved: ApprovedJob) -> Worker:
         services = self._services

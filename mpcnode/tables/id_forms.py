@@ -22,8 +22,11 @@ _HASHES_OF_NOTHING = [
 ]
 _PLACEHOLDERS = [
     *_spellings("", "null", "nan", "none", "n/a", "\\n"),
-    *_HASHES_OF_NOTHING,
-    *map(str.upper, _HASHES_OF_NOTHING),
+    *(
+        case(text)
+        for text in _HASHES_OF_NOTHING
+        for case in (str.lower, str.upper, str.capitalize, str.title)
+    ),
 ]
 _SHA256 = "^[0-9a-fA-F]{64}$"
 _GMAIL = ["gmail.com", "googlemail.com"]

@@ -32,10 +32,9 @@ _NOT_LOWEST = np.uint64(2**64 - 2)
 
 
 class LpnCode:
-    """Encodes `rows` further rows of a random matrix on each call, under new keys from a public stream."""
+    """Encodes further rows of a random matrix on each call, under new keys from a public stream."""
 
-    def __init__(self, keys: Prg, secret: Blocks, instances: int, rows: int) -> None:
-        self._blocks = rows * instances
+    def __init__(self, keys: Prg, secret: Blocks, instances: int) -> None:
         self._keys = keys
         self._secret = secret
         self._round_keys = empty_round_keys()
@@ -44,9 +43,7 @@ class LpnCode:
 
     def add_to(self, noise: Blocks) -> None:
         """Clear each block's lowest bit, then XOR its row's reads of the secret into it."""
-        self._encode(
-            noise[: self._blocks], self._secret, self._keys.blocks(LANES), self._round_keys, self._reads
-        )
+        self._encode(noise, self._secret, self._keys.blocks(LANES), self._round_keys, self._reads)
 
 
 @kernel

@@ -101,7 +101,7 @@ class CotStream(ABC):
         trees, depth = PIECE >> plan.lpn.depth, plan.lpn.depth
         secret, paths = np.split(base, [plan.lpn.secret * plan.instances])
         self._trees = Trees(trees, depth)
-        self._code = LpnCode(self._public, secret, plan.instances, PIECE // plan.instances)
+        self._code = LpnCode(self._public, secret, plan.instances)
         self._path_cots = paths[: plan.pieces * depth * trees].reshape(plan.pieces, depth, trees, 2)
         self._pieces_left = plan.pieces - -(-self._plan(1).base // PIECE)
 

@@ -85,7 +85,7 @@ def test_each_lpn_row_reads_ten_places_from_all_of_its_own_secret(instances):
         secret = np.zeros((4, length // 4, instances, 2), np.uint64)
         secret[part, ..., 1] = 1 << np.random.default_rng(part).integers(63, size=(length // 4, instances))
         noise = np.zeros((rows, instances, 2), np.uint64)
-        LpnCode(Prg(bytes(16)), secret.reshape(-1, 2), instances, rows).add_to(noise.reshape(-1, 2))
+        LpnCode(Prg(bytes(16)), secret.reshape(-1, 2), instances).add_to(noise.reshape(-1, 2))
         reads = np.bitwise_count(noise[..., 1])
         assert 2.2 < reads.mean() < 2.6
         weights += reads

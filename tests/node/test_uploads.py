@@ -309,3 +309,12 @@ def test_checking_peers_passes_for_and_from_a_contributor(parties):
             check for peer in party_commands.peers(parties.folder / home, True).peers for check in peer.checks
         ]
         assert checks and all(check.ok for check in checks), checks
+
+
+def test_an_upload_that_the_memory_would_not_hold_is_refused(tmp_path):
+    bank = ServedNode(tmp_path, "bank", True, "max_memory_mb = 100")
+    shop, telco = ServedNode(tmp_path, "shop"), ServedNode(tmp_path, "telco")
+    introduce(bank, shop, telco)
+    introduce(shop, telco)
+    with serving(bank), pytest.raises(RefusedError, match="too little memory free for the upload"):
+        mpcnode.Client(telco.path).submit("psi", table("telco"), name="x", parties=THREE, id="id")

@@ -5,8 +5,7 @@ import gc
 import os
 import platform
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
-_REUSED_BLOCK_BYTES = 32 << 20  # the most that glibc takes
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 _KEPT_BYTES = 256 << 20
 _glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
@@ -21,7 +20,7 @@ def configure() -> None:
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     if _glibc:
         _glibc.mallopt(_M_ARENA_MAX, 1)
-        _glibc.mallopt(_M_MMAP_THRESHOLD, _REUSED_BLOCK_BYTES)
+        _glibc.mallopt(_M_MMAP_MAX, 0)
         _glibc.mallopt(_M_TRIM_THRESHOLD, _KEPT_BYTES)
 
 

@@ -96,7 +96,7 @@ def warm_circuits() -> None:
 
 def warm_large_codes() -> None:
     """Run one row of zeros through the two encoders that only large jobs reach."""
-    LpnCode(Prg(), np.zeros((WIDE, 2), np.uint64), WIDE, 1).add_to(np.zeros((WIDE, 2), np.uint64))
+    LpnCode(Prg(), np.zeros((WIDE, 2), np.uint64), WIDE).add_to(np.zeros((WIDE, 2), np.uint64))
     row, coefficients = np.zeros((1, 1), np.uint64), np.zeros((1, LPN_READS), np.uint64)
     gf64.add_lpn_rows(row, row.copy(), coefficients.astype(np.uint16), coefficients)
 

@@ -317,4 +317,5 @@ def test_an_upload_that_the_memory_would_not_hold_is_refused(tmp_path):
     introduce(bank, shop, telco)
     introduce(shop, telco)
     with serving(bank), pytest.raises(RefusedError, match="too little memory free for the upload"):
-        mpcnode.Client(telco.path).submit("psi", table("telco"), name="x", parties=THREE, id="id")
+        many = pl.select(id=pl.int_range(700_000))
+        mpcnode.Client(telco.path).submit("psi", many, name="x", parties=THREE, id="id")

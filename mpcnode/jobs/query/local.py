@@ -192,8 +192,10 @@ class LocalRows:
             return text_of(source)
         source = source.copy()
         for select in source.find_all(exp.Select) if self._is_partners else ():
-            for part in [each.unalias() for each in select.selects] + conjuncts(select.args.get("where")):
+            for part in [each.unalias() for each in select.selects]:
                 part.replace(part if isinstance(part, exp.Column | exp.Star) else exp.Try(this=part.copy()))
+            for test in conjuncts(select.args.get("where")):  # the engine's own cast would be outside TRY
+                test.replace(exp.Try(this=exp.cast(test.copy(), "boolean")))
         self._engine.execute(
             f'CREATE OR REPLACE TEMP TABLE " rows" AS FROM {text_of(source)} LIMIT {self.most + 1}'
         )

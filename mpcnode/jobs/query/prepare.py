@@ -62,7 +62,7 @@ def prepare(source: Source, options: QueryOptions) -> Prepared[None]:
     if not options.exact:
         rules.check_one_id_at_a_time(plan)
     if options.listed_columns is not None:
-        rules.check_partners_query(plan, party, options)
+        rules.check_partners_query(plan, party, options, spellings)
     check_outer_query(plan)
 
     mine = [(n, block, r) for n, block in enumerate(plan.blocks) for r in block.relations if r.owner == party]

@@ -49,8 +49,8 @@ def check_one_id_at_a_time(plan: Plan) -> None:
             _check_subqueries(relation, list(map(identity_of, keys)))
 
 
-def check_partners_query(plan: Plan, party: str, options: QueryOptions) -> None:
-    """Keep a partner's own query to simple operators, and to each column's listed use."""
+def check_partners_query(plan: Plan, party: str, options: QueryOptions, columns: Collection[str]) -> None:
+    """Keep a partner's own query to simple operators, and each of the offered `columns` to its listed use."""
     if sum(1 for _ in plan.query.walk()) > MAX_PARTNERS_NODES:
         raise InputError(
             f"A query against an offer may have at most {MAX_PARTNERS_NODES} parts. Simplify it."
@@ -60,7 +60,7 @@ def check_partners_query(plan: Plan, party: str, options: QueryOptions) -> None:
             raise unsupported(found, "is not allowed in a query against an offer.")
         for relation in block.relations:
             if relation.owner == party:
-                _check_offered_relation(relation, options)
+                _check_offered_relation(relation, options, columns)
 
 
 def expressions_of(relation: Relation) -> list[Syntax]:
@@ -104,7 +104,7 @@ def _check_subqueries(relation: Relation, keys: list[str]) -> None:
                 raise unsupported(join, f"is not on the key. It {_MIXES_IDS}")
 
 
-def _check_offered_relation(relation: Relation, options: QueryOptions) -> None:
+def _check_offered_relation(relation: Relation, options: QueryOptions, columns: Collection[str]) -> None:
     select = relation.source.unnest()
     inner_sources, outputs, inner_tests = [], [], []
     if not isinstance(select, exp.Table):
@@ -120,6 +120,10 @@ def _check_offered_relation(relation: Relation, options: QueryOptions) -> None:
         outputs, inner_tests = select.expressions, syntax.conjuncts(select.args.get("where"))
     for expression in [*outputs, *inner_tests, *expressions_of(relation)]:
         _check_operators(expression.unalias())
+    # The engine would take any other name for an alias, and so for whatever that stands for.
+    for column in (column for part in [*outputs, *inner_tests] for column in part.find_all(exp.Column)):
+        if column.name.lower() not in columns:
+            raise unsupported(column, "is not a column that the offer lets be used in this way.")
 
     groups, summed = _keys_of(options.may_group), _keys_of(options.may_aggregate)
     keys = [key for each in relation.keys.values() for key in each]
@@ -132,8 +136,9 @@ def _check_offered_relation(relation: Relation, options: QueryOptions) -> None:
             if not isinstance(column, exp.Column) or name_key(column.name) not in allowed:
                 raise unsupported(node, f"is not a column that the offer lets be {use}.")
     usable = groups | summed
-    for test in inner_tests:
-        _check_columns(test, inner_sources, usable, usable)
+    computed = [each for output in outputs if not isinstance(each := output.unalias().unnest(), exp.Column)]
+    for expression in [*computed, *inner_tests]:
+        _check_columns(expression, inner_sources, usable, usable)
     for test in relation.filters:
         _check_columns(test, [relation.source], usable, usable)
     for leaf in relation.leaves:

@@ -42,24 +42,22 @@ class Ledger:
 
     def charge(self, offer: str, peer: str, job: str, epsilon: float, rerun_key: str | None) -> None:
         """Runs with one `rerun_key` draw the same noise, so only the first is charged."""
-        if (terms := self._home.config.offers.get(offer)) is None:
-            raise OverBudgetError("It has just withdrawn that offer.")
-        budget = terms.epsilon_budget
         with self._transaction() as database:
-            query = "SELECT epsilon, rerun_key FROM charges WHERE offer = ? AND peer = ?"
-            charges = database.execute(query, (offer, peer)).fetchall()
-            if rerun_key and any(key == rerun_key for _, key in charges):
+            query = "SELECT 1 FROM charges WHERE offer = ? AND peer = ? AND rerun_key = ?"
+            if (
+                offer in self._home.config.offers
+                and database.execute(query, (offer, peer, rerun_key)).fetchone()
+            ):
                 return
-            spent = math.fsum(charged for charged, _ in charges)
-            if round(spent + epsilon, _DIGITS) > budget:
-                raise OverBudgetError(
-                    f"This run needs ε = {epsilon:g}, and you have spent {spent:g} of your privacy budget of "
-                    f"{budget:g} for {offer}. Its owner can raise epsilon_budget, or reset what you have "
-                    "spent with `mpcnode budget --reset`."
-                )
+            self._check(database, offer, peer, epsilon)
             row = (offer, peer, job, epsilon, rerun_key, now())
             database.execute("INSERT INTO charges VALUES (?, ?, ?, ?, ?, ?)", row)
         audit(self._home.path, "budget charged", name=offer, peer=peer, job=job, epsilon=epsilon)
+
+    def check(self, offer: str, peer: str, epsilon: float) -> None:
+        """Refuse what `charge` would, but charge nothing."""
+        with self._transaction() as database:
+            self._check(database, offer, peer, epsilon)
 
     def accounts(self) -> list[Account]:
         """One for each partner of each offer, and for any that has spent against an earlier offer."""
@@ -85,6 +83,18 @@ class Ledger:
                 audit(self._home.path, "budget reset", name=account.offer, peer=peer, spent=account.spent)
                 database.execute("DELETE FROM charges WHERE offer = ? AND peer = ?", (account.offer, peer))
         return chosen
+
+    def _check(self, database: sqlite3.Connection, offer: str, peer: str, epsilon: float) -> None:
+        if (terms := self._home.config.offers.get(offer)) is None:
+            raise OverBudgetError("It has just withdrawn that offer.")
+        query = "SELECT epsilon FROM charges WHERE offer = ? AND peer = ?"
+        spent = math.fsum(charged for (charged,) in database.execute(query, (offer, peer)))
+        if round(spent + epsilon, _DIGITS) > terms.epsilon_budget:
+            raise OverBudgetError(
+                f"This run needs ε = {epsilon:g}, and you have spent {spent:g} of your privacy budget of "
+                f"{terms.epsilon_budget:g} for {offer}. Its owner can raise epsilon_budget, or reset what "
+                "you have spent with `mpcnode budget --reset`."
+            )
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:

@@ -23,6 +23,7 @@ _WORKER_BYTES = 250 * _MB  # its libraries and one job's kernels
 _COPIES_WHILE_READING = 3  # the cells as typed, and the ids and numbers made from them
 _COPIES_WHILE_OPENING = 4  # of an upload: sealed and opened in the node, and whole and in parts in the worker
 _LEAST_CELL_BYTES, _USUAL_BUCKETS = 16, 16  # for advice, while the shapes are unknown
+_HELD_BY_OTHERS = "Other jobs hold the memory that this one needs. Run it again later."
 _POLL_SECONDS = 0.2
 _FASTEST_GROWTH = 4000 * _MB  # a second
 _WATCH_SECONDS = 0.01, 0.5  # at least, and at most
@@ -158,9 +159,11 @@ class Claim:
         """Nothing is booked, since the peer's side of the job may be waiting likewise."""
         need = _COPIES_WHILE_OPENING * upload_bytes
         if shortage := self._await(need, need):
+            if need <= shortage.capacity:
+                raise MpcError(_HELD_BY_OTHERS)
             raise OpenRefusalError(
                 f"The node has too little memory for uploads of {upload_bytes / _MB:,.0f} MB. About "
-                f"{_round_down(shortage.room / _COPIES_WHILE_OPENING / _MB):,} MB would fit. "
+                f"{_round_down(shortage.capacity / _COPIES_WHILE_OPENING / _MB):,} MB would fit. "
                 "Use fewer rows or columns, or give the node more memory."
             )
         self.rest()
@@ -170,7 +173,7 @@ class Claim:
         rows, need = extent.rows, self.appetite.bytes_for(extent)
         if shortage := self._await(max(need, self._table_bytes), need):
             if need <= shortage.capacity:
-                raise MpcError("Other jobs hold the memory that this one needs. Run it again later.")
+                raise MpcError(_HELD_BY_OTHERS)
             share = _share_that_fits(shortage.capacity, lambda s: self.appetite.bytes_for(extent.part(s)))
             raise OpenRefusalError(
                 f"The node has too little memory for tables of {rows:,} rows in all, which need about "

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from mpcnode.errors import InputError, MpcError, RefusedError
-from mpcnode.jobs.noise_options import FINGERPRINT
+from mpcnode.jobs.noise_options import FINGERPRINT, NoiseOptions
 from mpcnode.jobs.options import FileFor, FileOption, JobOptions, Own, flag
 from mpcnode.jobs.registry import load_job
 from mpcnode.jobs.spec import Shape, Spending
@@ -153,6 +153,9 @@ class Offers:
             raise RefusedError(f"Its offer takes inputs of at most {offer.max_peer_rows:,} rows.")
         if self._store.runs_in_last_day(ask.dataset) >= offer.runs_per_day:
             raise RefusedError(f"Its daily limit of {offer.runs_per_day} for {ask.dataset} has been reached.")
+        if isinstance(options, NoiseOptions) and not options.exact and not ask.noise_fingerprint:
+            # It cannot be a free rerun. A refusal after the data is read would make probing it free.
+            self._ledger.check(ask.dataset, peer, options.epsilon)
         charge = partial(self._charge, peer, ask)
         return ApprovedJob(
             ask.job,

@@ -48,10 +48,11 @@ def test_a_partner_asks_only_what_is_offered_and_within_its_budget(tmp_path):
         unlisted, missing = (ask("open", f"SELECT SUM(shop.{name}) {JOIN}") for name in ("secret", "nothing"))
         own = ask("open", f"SELECT region, AVG(amount) AS mean {JOIN} GROUP BY 1", result_to="agency")
         too_many = ask("open", f"SELECT COUNT(*) {JOIN}")
+        never_read = ask("open", f"SELECT SUM(shop.secret) {JOIN}")
 
     assert fixed.files["result.csv"] == b"n\n600\n"
     result = pl.read_csv(io.BytesIO(own.files["result.csv"]))
     assert result["region"].to_list() == ["north", "south"] and (result["mean"] - 3).abs().max() < 0.8
     assert [run.exit_code for run in (other, exact, unlisted, missing, too_many)] == [3] * 5
     assert "--sql" in other.message and "--exact" in exact.message and "budget" in too_many.message
-    assert unlisted.message == missing.message
+    assert unlisted.message == missing.message and never_read.message == too_many.message

@@ -78,11 +78,11 @@ class PointFunctions:
         # Party 0's XOR shares less party 1's are 0, but ±1 in the cell's bucket. Their counts give the sign.
         self._is_minus = (hot.sum(axis=0, dtype=np.uint8) + party.index) >> 1 & 1
 
-    def single_sum(self, bits: int) -> "SingleSum":
-        """Local."""
-        by_cell, by_bucket = self._summed_masks(self._seeds.shape[2], 1, word_for(bits))
+    def single_sum(self, bits: int, count: int) -> "SingleSum":
+        """For `count` values a row. Local."""
+        by_cell, by_bucket = self._summed_masks(self._seeds.shape[2], count, word_for(bits))
         is_minus = np.packbits(self._is_minus)
-        return SingleSum(self._one_hot, is_minus, [by_cell[..., 0], by_bucket[..., 0]], bits)
+        return SingleSum(self._one_hot, is_minus, [by_cell, by_bucket], bits)
 
     def _summed_masks(self, rows: int, count: int, word: np.dtype[np.unsignedinteger]) -> tuple[Array, Array]:
         """Fresh masks for the first rows, added up by cell and by bucket. One hash gives an entry `count`."""
@@ -96,7 +96,7 @@ class PointFunctions:
 
 @dataclass(frozen=True)
 class SingleSum:
-    """All that one later sum needs of the point functions: a mask a cell, and a bit an entry.
+    """All that one later sum needs of the point functions: a mask a cell and value, and a bit an entry.
 
     Cost: two COTs a cell, and two values a cell in each direction.
     """
@@ -107,14 +107,14 @@ class SingleSum:
     bits: int
 
     def sums(self, party: Party, values: Ints) -> Ints:
-        """The sums of `values` by bucket, of shape (features, size)."""
+        """The sums of each row of `values` by bucket, of shape (count, features, size)."""
         by_cell, by_bucket = self.masks
         self.masks.clear()  # a second use would show the difference of two values
-        lacking = values.narrow(self.bits) - Ints(party.index, by_cell, self.bits)
-        corrections = _open_signed(party, lacking, np.unpackbits(self.is_minus, count=by_cell.size))
-        hot = self.one_hot.to_matrix().T.reshape(len(by_bucket), *by_cell.shape)
-        sums = [(corrections * flags).sum(axis=1, dtype=corrections.dtype) for flags in hot]
-        return Ints(party.index, (by_bucket + sums).T, self.bits)
+        lacking = values[:, None].narrow(self.bits) - Ints(party.index, by_cell.transpose(2, 0, 1), self.bits)
+        corrections = _open_signed(party, lacking, np.unpackbits(self.is_minus, count=by_cell[..., 0].size))
+        hot = self.one_hot.to_matrix().T.reshape(len(by_bucket), *by_cell.shape[:2])
+        _add_products(np.ascontiguousarray(hot), corrections, by_bucket)
+        return Ints(party.index, by_bucket.T, self.bits)
 
 
 class Tally(PointFunctions):
@@ -170,9 +170,13 @@ class Tally(PointFunctions):
 
 def _open_signed(party: Party, lacking: Ints, is_minus: Flags) -> Array:
     """What this party adds to a cell's masks where its share of the one-hot matrix is 1."""
-    cells = lacking.reshape(-1)
+    cells = lacking.reshape(int(np.prod(lacking.shape[:-2])), len(is_minus))
     negated = Factor(party, Bits.from_flags(party, is_minus), signed=False).times(cells * 2)
-    signed = open_ints(party, cells - negated, MASKED).astype(word_for(lacking.bits)).reshape(lacking.shape)
+    signed = (
+        open_ints(party, cells - negated, MASKED)
+        .astype(word_for(lacking.bits), order="C")
+        .reshape(lacking.shape)
+    )
     return np.negative(signed) if party.index else signed
 
 

@@ -31,6 +31,7 @@ _MANY_BUCKETS = 100
 _SIGMAS_OF_A_BUCKET = 3  # noise takes one empty bucket in 700 past this
 
 Addends = tuple[Bits, Bits]  # from `convert.addends`
+Widths = tuple[int, ...]  # of the unsigned values that each row adds to its buckets
 PreparedSums = dict[int, SingleSum]  # by the first row of each slab
 
 
@@ -90,30 +91,30 @@ def count_labels(party: Party, rows: SharedRows, noise: Noise, figure: str, part
 
 
 def count_and_prepare(
-    party: Party, rows: SharedRows, noise: Noise, figure: str, width: int
+    party: Party, rows: SharedRows, noise: Noise, figure: str, widths: Widths
 ) -> tuple[Counts, PreparedSums]:
     """Like `count_labels`, followed by the counts over all members, which cost as much privacy as a feature.
 
-    Unless `width` is 0, it also prepares one `sum_by_bucket` of that width. No label enters that.
+    Given `widths`, it also prepares one `sum_by_bucket` of those. No label enters that.
     """
     sensitivity = math.sqrt(len(rows.buckets) + 1)
-    exact, prepared = _count(party, rows, noise.largest(sensitivity), width)
+    exact, prepared = _count(party, rows, noise.largest(sensitivity), widths)
     values = Ints.concatenate([exact.reshape(2, -1), exact[:, :1].sum(axis=2)], axis=1)
     noisy = noise.add(party, figure, values, sensitivity)
     return Counts(noisy[0], noisy[1], noise.sigma(sensitivity)), prepared
 
 
 def sum_by_bucket(
-    party: Party, rows: SharedRows, values: Ints, width: int, bits: int, prepared: PreparedSums
+    party: Party, rows: SharedRows, values: Ints, widths: Widths, bits: int, prepared: PreparedSums
 ) -> Ints:
-    """Of unsigned values of `width` bits, with shape (features, size). It uses up what is `prepared`."""
+    """Of each row of `values`, with shape (rows of values, features, size). It uses up what is `prepared`."""
 
     def of_slab(part: slice) -> Ints:
         single = prepared.pop(part.start, None)
         single = single or PointFunctions(party, rows.buckets[:, part], rows.size).single_sum(
-            _ring(part, width)
+            _ring(part, max(widths)), len(widths)
         )
-        return lengthen(party, single.sums(party, values[part]), bits)
+        return lengthen(party, single.sums(party, values[:, part]), bits)
 
     return reduce(operator.add, map(of_slab, _slabs(rows)))
 
@@ -148,28 +149,30 @@ def _ring(part: slice, width: int = 0) -> int:
     return int(part.stop - part.start).bit_length() + width + 1
 
 
-def _count(party: Party, rows: SharedRows, largest_noise: int, width: int = 0) -> tuple[Ints, PreparedSums]:
+def _count(
+    party: Party, rows: SharedRows, largest_noise: int, widths: Widths = ()
+) -> tuple[Ints, PreparedSums]:
     """The positives and the members, of shape (2, features, size)."""
     bits = (max(1, len(rows)) + 2 * rows.size * largest_noise).bit_length() + 1
     parts = [(part, rows[part]) for part in _slabs(rows)]
     lanes = min(party.settings.lanes, len(parts))
     tasks = [parts[lane::lanes] for lane in range(lanes)]
-    counts, prepared = zip(*run_lanes(party, partial(_count_slabs, bits, width), tasks), strict=True)
+    counts, prepared = zip(*run_lanes(party, partial(_count_slabs, bits, widths), tasks), strict=True)
     return reduce(operator.add, counts), reduce(operator.or_, prepared)
 
 
 def _count_slabs(
-    bits: int, width: int, party: Party, parts: list[tuple[slice, SharedRows]]
+    bits: int, widths: Widths, party: Party, parts: list[tuple[slice, SharedRows]]
 ) -> tuple[Ints, PreparedSums]:
     prepared = {}
 
     def of_slab(part: slice, rows: SharedRows) -> Ints:
-        if rows.size > _MANY_BUCKETS and not width:
+        if rows.size > _MANY_BUCKETS and not widths:
             return lengthen(party, _count_by_fours(party, rows, _ring(part)), bits)
         flags = widen(party, np.stack([rows.member, rows.label]), _ring(part))
         tally = Tally(party, rows.buckets, rows.size, flags.bits)
-        if width:
-            prepared[part.start] = tally.single_sum(_ring(part, width))
+        if widths:
+            prepared[part.start] = tally.single_sum(_ring(part, max(widths)), len(widths))
         padding = (1 - flags[0]).sum() * np.equal(np.arange(rows.size), 0)  # it all lies in bucket 0
         counts = Ints.concatenate([tally.sums(flags[1])[None], (tally.counts() - padding)[None]])
         return lengthen(party, counts, bits)

@@ -96,17 +96,19 @@ def test_tally_counts_and_sums(features, rows, size, bits):
 @SHAPES
 def test_a_single_sum_serves_once(features, rows, size, bits):
     dealer = Dealer()
-    buckets, values = dealer.rng.integers(size, size=(features, rows)), dealer.words(rows)
+    buckets, values = dealer.rng.integers(size, size=(features, rows)), dealer.words(2 * rows)
     numbers, shares = dealer.xor(buckets, size), dealer.add(values, bits)
 
     def side(party):
-        single = PointFunctions(party, numbers[party.index], size).single_sum(bits)
-        sums = single.sums(party, shares[party.index])
+        mine = shares[party.index].reshape(2, rows)
+        single = PointFunctions(party, numbers[party.index], size).single_sum(bits, 2)
+        sums = single.sums(party, mine)
         with pytest.raises(ValueError, match="not enough values"):
-            single.sums(party, shares[party.index])
+            single.sums(party, mine)
         return sums
 
-    assert equal(run_parties(side), (buckets[:, None] == np.arange(size)[:, None]).astype(np.uint64) @ values)
+    hot = (buckets[:, None] == np.arange(size)[:, None]).astype(np.uint64)
+    assert equal(run_parties(side), np.stack([hot @ row for row in values.reshape(2, rows)]))
 
 
 def test_tally_opens_only_fresh_noise_even_for_numbers_past_the_end(monkeypatch):
@@ -125,10 +127,10 @@ def test_tally_opens_only_fresh_noise_even_for_numbers_past_the_end(monkeypatch)
         tally = Tally(party, numbers[party.index], 11, 64)
         for _ in range(2):
             tally.sums(Ints(party.index, np.zeros(320, np.uint64), 64))
-            tally.single_sum(64).sums(party, Ints(party.index, np.zeros(320, np.uint64), 64))
+            tally.single_sum(64, 2).sums(party, Ints(party.index, np.zeros((2, 320), np.uint64), 64))
 
     run_parties(side)
-    assert len(set(opened)) == len(opened) == 5 * 640
+    assert len(set(opened)) == len(opened) == 7 * 640
     assert abs(np.unpackbits(np.array(opened, np.uint64).view(np.uint8)).mean() - 0.5) < 0.01
 
 

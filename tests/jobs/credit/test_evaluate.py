@@ -18,7 +18,7 @@ from tests.support.parties import run_parties
 
 def train(owners, folder):
     files = bucket_files(people(0, 600, owners=owners), folder)
-    with patch.multiple(fit, EXACT_STAGES=[2]):
+    with patch.multiple(fit, EXACT_PASSES=2):
         return run_all("train-scorecard", files, folder, min_bucket=0, exact=True)
 
 

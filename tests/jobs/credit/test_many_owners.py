@@ -38,7 +38,7 @@ def chain(request, tmp_path_factory):
     (owners, labelled), folder = request.param, tmp_path_factory.mktemp("chain")
     files = bucketize(owners, labelled, folder)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(fit, "EXACT_STAGES", [5])
+        patch.setattr(fit, "EXACT_PASSES", 5)
         trained = run_all("train-scorecard", files, folder, exact=True, min_bucket=0)
     return owners, labelled, files, trained
 

@@ -27,7 +27,7 @@ def seeded_share_files(monkeypatch):
 
 @pytest.fixture
 def two_passes(monkeypatch):
-    monkeypatch.setattr(fit, "NOISY_STAGES", [2])
+    monkeypatch.setattr(fit, "NOISY_PASSES", 2)
 
 
 def rate(plain, folder, **options):
@@ -43,7 +43,7 @@ def advantage(truth, guesses):
 
 @pytest.mark.parametrize("exact", [False, True])
 def test_only_exact_weights_of_useless_features_add_up_to_the_labels(tmp_path, monkeypatch, exact):
-    monkeypatch.setattr(fit, "EXACT_STAGES", [5])
+    monkeypatch.setattr(fit, "EXACT_PASSES", 5)
     rng = np.random.default_rng(0)
     buckets = {f"b.x{number}": rng.permutation(1000) // 100 for number in range(100)}
     plain = Plain(buckets, (rng.random(1000) < 0.3).astype(int), 10).share(tmp_path)

@@ -11,7 +11,6 @@ from mpcnode.jobs.credit.scorecard import ScorecardOptions, fit, window
 from mpcnode.jobs.credit.scorecard.centre import centre
 from mpcnode.jobs.credit.scorecard.penalty import Strengths
 from mpcnode.noise.accounting import noise_multiplier
-from mpcnode.shared import label_counts
 from mpcnode.shared.label_counts import SharedRows
 from tests.jobs.credit.reference import Plain, auc_and_ks, credit_default, customers
 from tests.support.jobs import needs_shared_data, run_both
@@ -21,12 +20,7 @@ from tests.support.sharing import flag_shares, sum_shares
 
 @pytest.fixture
 def few_passes(monkeypatch):
-    monkeypatch.setattr(fit, "EXACT_STAGES", [2, 1])
-
-
-def shorten_window(monkeypatch, rows):
-    monkeypatch.setattr(window, "FEWEST_ROWS", rows)
-    monkeypatch.setattr(window, "_ROWS_A_WEIGHT", 0)
+    monkeypatch.setattr(fit, "EXACT_PASSES", 3)
 
 
 def train(plain, folder, **options):
@@ -76,52 +70,14 @@ def test_a_rare_label_that_is_common_in_a_few_buckets(tmp_path):
     assert auc_gap(plain, train(plain.share(tmp_path), tmp_path)) < 0.005
 
 
-def test_a_window_of_several_slabs_that_holds_all_members(tmp_path, monkeypatch):
+def test_rows_of_several_slabs(tmp_path, monkeypatch):
     monkeypatch.setattr(window, "SLAB_ENTRIES", 8000)
-    monkeypatch.setattr(fit, "EXACT_STAGES", [3, 3])
-    shorten_window(monkeypatch, 600)
-    plain = customers(500, noise=0.5).share(tmp_path, rows=1500)
+    monkeypatch.setattr(fit, "EXACT_PASSES", 6)
+    plain = customers(500, noise=0.5).share(tmp_path, rows=700)
     assert auc_gap(plain, train(plain, tmp_path, min_bucket=0)) < 0.005
 
 
-def test_surveys_take_a_sample_to_the_fit_of_all_members(tmp_path, monkeypatch):
-    monkeypatch.setattr(label_counts, "_SLAB_ROWS", 2000)
-    monkeypatch.setattr(fit, "EXACT_STAGES", [3, 3, 3])
-    shorten_window(monkeypatch, 600)
-    plain = customers(5000, noise=0.5).share(tmp_path, rows=7000)
-    one_hot = plain.one_hot()
-
-    def miss():
-        a, b = train(plain, tmp_path)
-        scores = one_hot @ plain.weights((a, b)) + a.report["intercept"]
-        return np.std(scores - plain.scikit_learn().decision_function(one_hot))
-
-    assert miss() < 0.03
-    monkeypatch.setattr(fit, "EXACT_STAGES", [4])
-    assert miss() > 0.06
-
-
-def test_a_bucket_that_the_sample_lacks_stays_near_its_weight(tmp_path, monkeypatch):
-    shorten_window(monkeypatch, 500)
-    plain = customers(3000, features=2)
-    plain.buckets["a.x0"][-16:], plain.label[-16:] = 5, np.arange(16) % 2
-    weights = plain.weights(train(plain.share(tmp_path), tmp_path, min_bucket=10))
-    assert weights == pytest.approx(plain.scikit_learn().coef_[0], abs=0.2)
-
-
-def test_a_split_that_holds_out_the_first_members_leaves_the_window_full(tmp_path, monkeypatch, few_passes):
-    shorten_window(monkeypatch, 400)
-    plain = customers(1500)
-    rest = Plain({name: column[1100:] for name, column in plain.buckets.items()}, plain.label[1100:], plain.k)
-    expected = rest.weights(train(rest.share(tmp_path, rows=1500), tmp_path, min_bucket=0))
-    plain.buckets["a.late"] = 1 * (np.arange(1500) < 1100)
-    a, b = train(plain.share(tmp_path, split="a.late"), tmp_path, holdout="split", min_bucket=0)
-    assert expected.any() and (rest.weights((a, b)) == expected).all()
-    assert a.bytes_against_plan == pytest.approx(1, abs=0.3)
-
-
-def test_the_engine_changes_no_weight(tmp_path, monkeypatch, few_passes):
-    shorten_window(monkeypatch, 20)
+def test_the_engine_changes_no_weight(tmp_path, few_passes):
     plain = customers(41).share(tmp_path, rows=60)
     by_yao, by_gmw = (
         plain.weights(train(plain, tmp_path, min_bucket=0, engine=engine)) for engine in ("yao", "gmw")
@@ -169,8 +125,7 @@ def test_centring_leaves_only_differences_unless_many_rows_are_hidden():
     assert intercept == 100 + 3 - 17 + 63
 
 
-def test_traffic_shows_neither_overlap_nor_labels(tmp_path, monkeypatch, few_passes):
-    shorten_window(monkeypatch, 32)
+def test_traffic_shows_neither_overlap_nor_labels(tmp_path, few_passes):
     tables = [customers(100), customers(0), customers(30, offset=-99), customers(70, offset=99)]
     runs = [train(plain.share(tmp_path, rows=100), tmp_path, holdout=0.2, min_bucket=5) for plain in tables]
     assert all([a.traffic, b.traffic] == [side.traffic for side in runs[0]] for a, b in runs)
@@ -189,10 +144,8 @@ def test_limits(tmp_path):
         np.broadcast_to(0, trainable.MAX_ROWS), None, np.empty((trainable.MAX_FEATURES, 0)), 257
     )
     for sigma in 0, 1.644 * 301**0.5, noise_multiplier(0.01) * 301**0.5:
-        rings = window.Rings.of(
-            largest, sum(fit.EXACT_STAGES), sigma, Strengths.for_noise(sigma).largest_pull
-        )
-        assert rings.curvature <= 64 and rings.gradient <= 43
+        rings = window.Rings.of(largest, fit.EXACT_PASSES, sigma, Strengths.for_noise(sigma).largest_pull)
+        assert rings.curvature <= 64 and rings.gradient <= 48
     with pytest.raises(InputError, match=r"at most 300 features.*--use"):
         train(customers(2, features=301).share(tmp_path), tmp_path)
 

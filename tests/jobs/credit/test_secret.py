@@ -56,7 +56,7 @@ def model(request, tmp_path_factory):
     (job, owners), folder = request.param, tmp_path_factory.mktemp("secret")
     tables, options = people(0, 900, 800, owners), FOREST if job == "train-trees" else {"secret": True}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(fit, "EXACT_STAGES", [2])
+        patch.setattr(fit, "EXACT_PASSES", 2)
         options = options | {"holdout": "split", "baseline": owners[0], "exact": True}
         return owners, tables, run_all(job, bucket_files(tables, folder), folder, **options)
 
@@ -122,7 +122,7 @@ def test_trees_find_an_interaction_as_scikit_learn_does(tmp_path, monkeypatch, r
 
 
 def test_a_secret_scorecard_has_no_noise(tmp_path, monkeypatch):
-    monkeypatch.setattr(fit, "EXACT_STAGES", [5])
+    monkeypatch.setattr(fit, "EXACT_PASSES", 5)
     plain = customers(900).share(tmp_path)
     sides = run_both("train-scorecard", *plain.files, tmp_path, secret=True, holdout=0.3, min_bucket=0)
     expected = plain.scikit_learn(~is_held_out(900, 0.3)).decision_function(plain.one_hot())

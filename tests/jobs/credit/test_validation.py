@@ -22,8 +22,8 @@ from tests.support.parties import run_parties
 @pytest.fixture(scope="module", autouse=True)
 def three_passes():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(fit, "EXACT_STAGES", [3])
-        patch.setattr(fit, "NOISY_STAGES", [3])
+        patch.setattr(fit, "EXACT_PASSES", 3)
+        patch.setattr(fit, "NOISY_PASSES", 3)
         yield
 
 

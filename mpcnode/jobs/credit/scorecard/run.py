@@ -8,7 +8,7 @@ import numpy as np
 
 from mpcnode.compute.circuits import evaluate
 from mpcnode.compute.convert import to_bits
-from mpcnode.compute.fixed import CHANCE_FRACTION, to_decimal
+from mpcnode.compute.fixed import to_decimal
 from mpcnode.compute.shares import Bits
 from mpcnode.errors import InputError
 from mpcnode.jobs.credit import column_of, holdout, secret
@@ -21,7 +21,7 @@ from mpcnode.jobs.credit.scorecard.card import card_of
 from mpcnode.jobs.credit.scorecard.fit import Fitted, fit, fit_bytes
 from mpcnode.jobs.credit.scorecard.monotone import MAX_BUCKETS
 from mpcnode.jobs.credit.scorecard.places import WEIGHT_FRACTION
-from mpcnode.jobs.credit.scorecard.window import members_first, score_rows, window_length
+from mpcnode.jobs.credit.scorecard.window import SURVEY_SUMS, members_first, score_rows, window_length
 from mpcnode.jobs.credit.shares import BucketFile, open_table
 from mpcnode.jobs.credit.trainable import own_part, prepare_training
 from mpcnode.jobs.run_noise import noise_of
@@ -35,6 +35,7 @@ from mpcnode.shared.labelled import LabelledTable, release_bits
 from mpcnode.tables.writer import write_csv
 
 _ENOUGH_A_BUCKET = 12  # rows of the rarer class, in units of σ, below which noise costs about 0.01 of AUC
+_LARGEST_EPSILON_OF_A_SAMPLE = 3
 _NOISY_WEIGHTS = (
     "The noise is large beside the counts of so few matches, so the weights are blurred and drawn towards 0. "
     "Bring more rows, take fewer features (--use) or buckets, keep the weights hidden and free of noise "
@@ -68,9 +69,9 @@ def train(run: Run[ScorecardOptions], file: BucketFile | None) -> None:
     training, held_out = holdout.split_rows(party, file, options)
     if _is_sorted(table, options):
         training = members_first(party, training)
-    is_surveyed = window_length(len(training), training.entries) < len(training)
+    is_surveyed = window_length(len(training), training.entries, _may_sample(options)) < len(training)
     counts, prepared = count_and_prepare(
-        party, training, Noise(0) if options.secret else noise, "buckets", CHANCE_FRACTION * is_surveyed
+        party, training, Noise(0) if options.secret else noise, "buckets", SURVEY_SUMS if is_surveyed else ()
     )
     is_numeric = table.flags_by_feature(_IS_NUMERIC) if options.monotone else None
 
@@ -80,7 +81,16 @@ def train(run: Run[ScorecardOptions], file: BucketFile | None) -> None:
         own_counts = counts[np.append(np.arange(table.buckets).reshape(-1, table.size)[places], -1)]
         numeric = None if is_numeric is None else is_numeric.take(places)
         models.append(
-            fit(party, training.only(places), own_counts, prepared, ranked, options.min_bucket, numeric)
+            fit(
+                party,
+                training.only(places),
+                own_counts,
+                prepared,
+                ranked,
+                options.min_bucket,
+                _may_sample(options),
+                numeric,
+            )
         )
         if options.holdout:
             scores.append(score_rows(party, held_out.buckets[places], models[-1].weights) - models[-1].base)
@@ -128,14 +138,19 @@ def _release(table: LabelledTable, model: Fitted) -> None:
     release_bits(table.session, "intercept", weights.take(slice(-1, None)))
 
 
+def _may_sample(options: ScorecardOptions) -> bool:
+    """A sample can miss a rare mix of common buckets. Then only a strong penalty holds their weights back."""
+    return not (options.exact or options.secret) and options.epsilon <= _LARGEST_EPSILON_OF_A_SAMPLE
+
+
 def _is_sorted(table: LabelledTable, options: ScorecardOptions) -> bool:
     """A secret split leaves padding among the members, which could all but empty the fit's window."""
-    return options.holdout == "split" and window_length(table.rows, 0) < table.rows
+    return options.holdout == "split" and window_length(table.rows, 0, _may_sample(options)) < table.rows
 
 
 def _traffic(table: LabelledTable, options: ScorecardOptions) -> float:
     trained, tested = holdout.split_sizes(table.rows, options)
-    is_exact = options.exact or options.secret
+    is_exact, may_sample = options.exact or options.secret, _may_sample(options)
     width = 2 + len(table.features) * (table.size - 1).bit_length()
     sorting = radix_sort_bytes(trained, width, 1) * _is_sorted(table, options)
     return (
@@ -143,7 +158,13 @@ def _traffic(table: LabelledTable, options: ScorecardOptions) -> float:
         + holdout.rating_bytes(tested, options) * bool(tested)
         + sum(
             fit_bytes(
-                table.session.party.settings, trained, len(places), table.size, is_exact, options.monotone
+                table.session.party.settings,
+                trained,
+                len(places),
+                table.size,
+                is_exact,
+                may_sample,
+                options.monotone,
             )
             + tested * 7 * len(places) * table.size
             for places in holdout.feature_sets(table.features, options)

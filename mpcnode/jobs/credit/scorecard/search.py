@@ -60,6 +60,10 @@ class Search:
         )
         self._scaling = to_ints(party, Bits.concatenate(factors), WORD)
 
+    def restart(self) -> None:
+        """Leave the last direction out of the next."""
+        self._progress *= 0
+
     def turn(self, sums: Ints) -> Factor:
         """Take the next gradient, with SUM_FRACTION places, and return the next direction."""
         party, length = self._party, len(sums)

@@ -32,7 +32,7 @@ def until(condition, seconds=PATIENCE):
 
 def is_alive(process):
     with suppress(psutil.NoSuchProcess):
-        return process.status() != psutil.STATUS_ZOMBIE
+        return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1  # which end later
     return False
 
 

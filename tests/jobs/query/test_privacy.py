@@ -261,7 +261,7 @@ def test_a_partners_query_keeps_to_the_listed_columns_and_operators(tmp_path, sq
         "1",
         f"SELECT COUNT(*) {JOIN} WHERE a.tag = 1",
         "SELECT COUNT(*) FROM b WHERE id IN (SELECT id FROM a WHERE n * 9223372036854775807 > n)",
-        "SELECT COUNT(*) FROM b WHERE id IN (SELECT id FROM a WHERE CASE WHEN n > 0 THEN 'x' ELSE 'true' END)",
+        "SELECT COUNT(*) FROM b WHERE id IN (SELECT id FROM a WHERE CASE WHEN n > 0 THEN 'x' ELSE 't' END)",
         "SELECT COUNT(*) FROM b WHERE id IN (SELECT id FROM a WHERE n > 0 AND tag)",
         f"SELECT COUNT(*) {JOIN} WHERE CASE WHEN a.n > 0 THEN 'x' ELSE 'true' END",
     ],

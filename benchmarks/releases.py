@@ -27,7 +27,7 @@ class Release:
         flags = [flag(key) if value is True else f"{flag(key)}={value}" for key, value in given.items()]
         subprocess.run([*self.mpc, "run", job, *flags], check=True, capture_output=True, cwd=scratch)
         reports = [json.loads((out / party / "report.json").read_text()) for party in NAMES]
-        return Measured(reports, out, wall=0, peak_mb=0)
+        return Measured(reports, out, wall=0, peak_mb=0, taken_mb=0)
 
     def hashed_ots(self, scratch: Path) -> float:
         """Millions a second."""

@@ -21,6 +21,7 @@ class Settings:
     lanes: int = 1
     link: Literal["near", "far"] = "near"
     engine: EngineChoice = "auto"
+    aes_slowness: int = 1  # how many times longer the slower node takes for AES than a CPU with VAES
 
 
 class Executor(Protocol):

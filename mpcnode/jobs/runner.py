@@ -50,6 +50,7 @@ class NodeSetup:
     job_name: str = ""  # as all parties gave it
     uploads: Mapping[str, bytes] = field(default_factory=dict)  # this node's half from each contributor
     deliver: Callable[[str, bytes], None] = lambda contributor, half: None  # its half of that one's results
+    aes_slowness: int = 1
 
     @property
     def roster(self) -> Roster:
@@ -61,6 +62,7 @@ class _Hello(BaseModel):
     uploads: dict[str, Proposal] = Field(max_length=MAX_PARTIES)
     lanes: int = Field(ge=1, le=MAX_LANES)
     is_far: int = Field(ge=0, le=1)  # a digit, so that the message has one length
+    aes_slowness: int = Field(ge=1, le=100)
 
 
 def run_job(
@@ -145,7 +147,13 @@ def _agree(
     round_trip = _time_round_trip(channel)
     is_far = round_trip > _FAR_SECONDS if setup.link is None else setup.link == "far"
     uploads = {name: Proposal.read(half.header, name) for name, half in sorted(halves.items())}
-    mine = _Hello(claim=claim, uploads=uploads, lanes=min(setup.lanes, MAX_LANES), is_far=int(is_far))
+    mine = _Hello(
+        claim=claim,
+        uploads=uploads,
+        lanes=min(setup.lanes, MAX_LANES),
+        is_far=int(is_far),
+        aes_slowness=setup.aes_slowness,
+    )
     try:
         theirs = _Hello.model_validate(channel.exchange_json(mine.model_dump(mode="json")))
     except ValidationError as failure:
@@ -160,7 +168,11 @@ def _agree(
         )
     check_agreement(claims, setup.name, setup.max_peer_rows)
     setup.check_peer(theirs.claim.shape)
-    settings = Settings(lanes=min(mine.lanes, theirs.lanes), engine=options.engine)
+    settings = Settings(
+        lanes=min(mine.lanes, theirs.lanes),
+        engine=options.engine,
+        aes_slowness=max(mine.aes_slowness, theirs.aes_slowness),
+    )
     return replace(settings, link="far" if is_far or theirs.is_far else "near"), claims
 
 

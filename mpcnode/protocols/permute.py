@@ -37,7 +37,8 @@ def permute(
     With `shared`, the helper's shares past so many rows are 0. See `Route` for several tables at once.
     """
     count = rows.shape[-2]
-    network = plan_permutation(count, count if shared is None else shared, width).network
+    shared = count if shared is None else shared
+    network = plan_permutation(count, shared, width, party.settings.aes_slowness).network
     if network is None or rows.ndim > 2:
         return Route(party, owner, order).forward(rows, width)
     return clear_above(translate(party, owner, order, rows, network), width)

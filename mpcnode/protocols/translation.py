@@ -37,7 +37,7 @@ _NO_HOLES = np.zeros(0, np.int64)
 # What work is taken to be worth in bytes, on a link of a few hundred Mbit/s. These only steer a choice.
 _OT_BITS = 2.3
 _OT_PRICE = 0.5
-_HASH_PRICE = 0.02  # of one block
+_HASH_PRICE = 0.02  # of one block, with VAES
 _STAGE_PRICE = 200_000  # for its round trip
 
 
@@ -48,24 +48,25 @@ class Plan(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def plan_permutation(count: int, shared: int, width: float) -> Plan:
+def plan_permutation(count: int, shared: int, width: float, aes_slowness: int = 1) -> Plan:
     """The cheapest way to permute `count` rows, of which the helper has shares of the first `shared`."""
     switches, spread = sum(layer.switches for layer in layers(count)), -(-width // 128)
     traffic = switches * (_OT_BITS + width) / 8
-    plans = [Plan(None, traffic, traffic + switches * (_OT_PRICE + 2 * spread * _HASH_PRICE))]
+    hash_price = _HASH_PRICE * aes_slowness
+    plans = [Plan(None, traffic, traffic + switches * (_OT_PRICE + 2 * spread * hash_price))]
     for outer_stages in (1, 2, 3) if spread > 1 else ():
         for size in (16 << power for power in range(7)):
             if size**outer_stages < count:
-                plans.append(_priced(Clos(count, shared, (size,) * outer_stages), width))
+                plans.append(_priced(Clos(count, shared, (size,) * outer_stages), width, hash_price))
     return min(plans, key=lambda plan: plan.price)
 
 
-def _priced(network: Clos, width: float) -> Plan:
+def _priced(network: Clos, width: float, hash_price: float) -> Plan:
     traffic = work = 0.0
     for stage in network.stages:
         forest, inputs = Forest.of(stage.outputs), stage.blocks * stage.inputs
         traffic += inputs * (-(-width // 8) + 16 * forest.depth + forest.cots * _OT_BITS / 8)
-        work += inputs * (forest.cots * _OT_PRICE + forest.leaves * (1 - -width // 128) * _HASH_PRICE)
+        work += inputs * (forest.cots * _OT_PRICE + forest.leaves * (1 - -width // 128) * hash_price)
     return Plan(network, traffic, traffic + work + len(network.stages) * _STAGE_PRICE)
 
 

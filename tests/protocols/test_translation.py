@@ -66,3 +66,9 @@ def test_the_plan_follows_the_shape():
     whole, half = (plan_permutation(200_000, shared, 8 * 352) for shared in (200_000, 100_000))
     assert len(whole.network.stages) == len(half.network.stages) == 3
     assert half.bytes < 0.7 * whole.bytes
+
+
+def test_a_cpu_that_is_slow_at_aes_sends_more_and_hashes_less():
+    fast, slow, slowest = (plan_permutation(200_000, 200_000, 2816, slowness) for slowness in (1, 6, 100))
+    assert len(fast.network.stages) < len(slow.network.stages) and slowest.network is None
+    assert fast.bytes < slow.bytes < slowest.bytes

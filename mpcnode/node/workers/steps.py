@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from mpcnode.crypto.cpu import aes_slowness
 from mpcnode.jobs.registry import load_job
 from mpcnode.jobs.runner import NodeSetup, run_job
 from mpcnode.jobs.spec import Prepared, Source
@@ -80,6 +81,7 @@ class Steps:
                 order.job_name,
                 order.uploads,
                 hooks.deliver,
+                aes_slowness(),
             )
             return run_job(order.job, order.options, self._prepared, link, setup, order.out)
 

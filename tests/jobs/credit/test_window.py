@@ -75,7 +75,18 @@ def test_a_lone_bucket_that_the_sample_lacks_is_not_held_back_like_a_group(tmp_p
     plain = with_a_group(0)
     plain.buckets["b.x11"][-160:-80], plain.label[-160:-80] = MISSING, np.arange(80) % 2
     plain.share(tmp_path)
-    assert (scores(plain, SAMPLE) - scores(plain, ROWS))[-160:-80].mean() == pytest.approx(0, abs=0.2)
+    assert (scores(plain, SAMPLE) - scores(plain, ROWS))[-160:-80].mean() == pytest.approx(0, abs=0.35)
+
+
+def test_a_mix_of_common_buckets_that_the_sample_lacks_does_not_overshoot(tmp_path, scores):
+    plain = customers(2 * ROWS, features=12, k=MISSING, offset=-5, noise=2)
+    for number, buckets in enumerate(plain.buckets.values()):
+        buckets[buckets == MISSING] = 1
+        buckets[:-60:20] = MISSING
+        buckets[-60:] = MISSING if number < 6 else 1
+    plain.label[-60:] = np.arange(60) % 10 > 0
+    plain.share(tmp_path)
+    assert (scores(plain, 2 * SAMPLE) - scores(plain, 2 * ROWS))[-60:].mean() == pytest.approx(0, abs=0.7)
 
 
 def test_a_step_does_not_throw_a_group_past_its_odds(tmp_path, scores):

@@ -10,8 +10,12 @@ Schwarz). So for the moves since the stage began, each thin bucket adds to the l
 with its rows' mean k. That is right both for a lone bucket, and for a group that is missing in many features.
 p lies halfway from the bucket's mean chance to its noisy rate of label 1, which is where it is heading.
 
+A sample can also miss a rare mix of common buckets, such as the few rows in which near copies differ. The
+survey finds their gradient but not their curvature. So after it, each common bucket's move is damped, by half
+of the features times the members that a sampled one stands in for. That strength was found by trial.
+
 Vectors hold each feature's buckets and then the intercept.
-Reveals: the shape. Cost: three divisions a bucket and stage, and eight products a bucket and pass.
+Reveals: the shape. Cost: three divisions a bucket and stage, and ten products a bucket and pass.
 """
 
 import numpy as np
@@ -43,34 +47,49 @@ class Pull:
     ) -> None:
         """`sampled` are the sample's sizes, scaled up by 1 + `excess`. Both have SCALE_FRACTION places."""
         self._party, self._features = party, features
+        self._excess = excess.tile(is_large.count)
         lacking = sizes * 2**SCALE_FRACTION - sampled
         both = (addends(party, counts[:-1]) for counts in (sizes, lacking))
-        self.is_thin, self._sizes, self._lacking = evaluate(
-            party, _thin, *both, is_large, excess.tile(is_large.count)
-        )
+        self.is_thin, self._sizes, self._lacking = evaluate(party, _thin, *both, is_large, self._excess)
 
-    def hold(self, weights: Ints, chances: Ints, positives: Ints, overlaps: Ints | None = None) -> None:
-        """Begin a stage at `weights`, at which the buckets have these sums over all rows.
+    def begin(self, chances: Ints, positives: Ints) -> None:
+        """From weights of 0, with the buckets' sums over all rows. These have SUM_FRACTION places.
 
-        `chances` and `positives` have SUM_FRACTION places. `overlaps` are the sums of k. Without them, k is
-        taken to be the number of features that have a thin bucket.
+        Until the survey, k is taken to be the number of features that have a thin bucket.
         """
-        party, whole = self._party, self._features.bit_length()
-        if overlaps is None:
-            k = self._largest_k().tile(self.is_thin.count)
-        else:
-            k = evaluate(party, _mean_k, addends(party, overlaps[:-1]), self._sizes, whole)
+        k = self._largest_k().tile(self.is_thin.count)
+        no_damping = Bits.public(self._party, np.zeros(k.count, np.uint64), 1)
+        self._hold(chances, positives, k, no_damping)
+        self._surveyed = self._start = chances * 0
+
+    def resume(self, weights: Ints, surveyed: Ints, chances: Ints, positives: Ints, overlaps: Ints) -> None:
+        """From `weights`. The survey took the sums at `surveyed`, and the sums of k as `overlaps`."""
+        party, features = self._party, self._features
+        k = evaluate(party, _mean_k, addends(party, overlaps[:-1]), self._sizes, features.bit_length())
+        self._hold(chances, positives, k, evaluate(party, _damping, self._excess, self.is_thin, features))
+        self._surveyed, self._start = surveyed, weights
+
+    def gradient(self, weights: Ints) -> Ints:
+        """Like `diagonal` and `along`, it has SCALE_FRACTION more places."""
+        return self._times(weights - self._surveyed, weights - self._start)
+
+    def along(self, direction: Ints) -> Ints:
+        """The gradient's change along a direction."""
+        return self._times(direction, direction)
+
+    def _hold(self, chances: Ints, positives: Ints, k: Bits, damping: Bits) -> None:
+        party = self._party
         ends = addends(party, (chances + positives)[:-1])
         own, mixed, of_intercept = evaluate(party, _strengths, ends, self._sizes, self._lacking, k)
-        self._strengths = Factor(party, Bits.concatenate([own, mixed, mixed, of_intercept]), signed=False)
-        self.diagonal = to_ints(party, own, weights.bits).map(lambda values: np.pad(values, (0, 1)))
-        self.start = weights
+        strengths = Bits.concatenate([own, mixed, damping.resize(own.width), mixed, of_intercept])
+        self._strengths = Factor(party, strengths, signed=False)
+        # No damping here: the preconditioner needs a feature to add up to about the intercept.
+        self.diagonal = to_ints(party, own, chances.bits).map(lambda values: np.pad(values, (0, 1)))
 
-    def gradient(self, moves: Ints) -> Ints:
-        """Like `diagonal`, it has SCALE_FRACTION more places."""
-        of_intercept = moves[-1:] * np.ones(len(moves) - 1, np.uint64)
-        terms = self._strengths.times(Ints.concatenate([moves[:-1], of_intercept] * 2)).reshape(2, 2, -1)
-        return Ints.concatenate([terms[0].sum(axis=0), terms[1].sum()])
+    def _times(self, moves: Ints, damped: Ints) -> Ints:
+        both = [moves[:-1], moves[-1:] * np.ones(len(moves) - 1, np.uint64)]
+        terms = self._strengths.times(Ints.concatenate([*both, damped[:-1], *both])).reshape(5, -1)
+        return Ints.concatenate([terms[:3].sum(axis=0), terms[3:].sum()])
 
     def _largest_k(self) -> Bits:
         party = self._party
@@ -96,6 +115,10 @@ def _thin(size: Addends, lacking: Addends, is_large: Bits, excess: Bits) -> tupl
 
 def _mean_k(overlap: Addends, size: Bits, whole: int) -> Bits:
     return maximum(divide(add(*overlap), size, _FRACTION, whole)[:-1], 1 << _FRACTION)
+
+
+def _damping(excess: Bits, is_thin: Bits, features: int) -> Bits:
+    return multiply(excess, features)[1:] & ~is_thin
 
 
 def _strengths(ends: Addends, size: Bits, lacking: Bits, k: Bits) -> list[Bits]:

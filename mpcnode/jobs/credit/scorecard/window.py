@@ -143,7 +143,7 @@ class Window:
         of_all, of_window = chances[0] * 2**SCALE_FRACTION, chances[1]
         self._gaps = mask_ints(party, self._is_sample.to_flags(), (of_all - of_window)[None])[0]
         self._pull = Pull(party, len(self._rows.buckets), is_large, self._excess_bits, sizes, sampled)
-        self._pull.hold(sizes * 0, of_all, targets)
+        self._pull.begin(of_all, targets)
 
     def survey(self, weights: Ints, targets: Ints, prepared: PreparedSums) -> None:
         """Begin the next stage. Coarse weights will do, since the window and all rows are given the same."""
@@ -166,7 +166,7 @@ class Window:
         of_all = _with_total(sums[0]) * 2**SCALE_FRACTION
         self._gaps = of_all - self._scaled(self._by_bucket(values[:1, : len(self._rows)])[0])
         start = coarse.narrow(rings.gradient) * 2 ** (WEIGHT_FRACTION - _SURVEY_FRACTION)
-        self._pull.hold(start, of_all, targets, _with_total(sums[1]))
+        self._pull.resume(weights.narrow(rings.gradient), start, of_all, targets, _with_total(sums[1]))
 
     def measure(self, weights: Ints, with_diagonal: bool) -> Ints:
         """By bucket: the sums of the chances and, if asked, of their slopes."""
@@ -178,16 +178,17 @@ class Window:
             values.append(self._slopes.narrow(self._slab_ring)[None])
         sums = self._scaled(self._by_bucket(Ints.concatenate(values)))
         if self.is_shorter:
-            moved = weights.narrow(rings.gradient) - self._pull.start
-            pulls = self.pulled(moved) * 2 ** (CHANCE_FRACTION - WEIGHT_FRACTION)
+            pulls = self._pull.gradient(weights.narrow(rings.gradient)) * 2 ** (
+                CHANCE_FRACTION - WEIGHT_FRACTION
+            )
             sums += Ints.concatenate([pulls[None], self._pull.diagonal[None] * 2**SLOPE_FRACTION])[
                 : len(sums)
             ]
         return Ints.concatenate([(sums[0] + self._gaps)[None], sums[1:]])
 
     def pulled(self, moves: Ints) -> Ints:
-        """The pull's gradient after these moves, with SCALE_FRACTION more places."""
-        return self._pull.gradient(moves) if self.is_shorter else moves * 0
+        """The change of the pull's gradient along these moves, with SCALE_FRACTION more places."""
+        return self._pull.along(moves) if self.is_shorter else moves * 0
 
     def curvature(self, direction: Ints) -> tuple[Ints, Ints]:
         """The second derivative of the log-loss along a direction, Σ slope·move², and the moves' reach.

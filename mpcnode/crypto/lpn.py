@@ -1,8 +1,8 @@
 """The sparse linear code of primal LPN (Yang, Weng, Lan, Zhang, Wang 2020).
 
 A row's reads are drawn with replacement, as the rating of `LPN_SETS` assumes. If all of them cancel in
-pairs, the row's choice is bare noise. That befalls a stream's first round with probability 2^-49, and each
-later COT with probability 2^-77.
+pairs, the row's choice is bare noise. That befalls each of a stream's small rounds with probability 2^-49,
+and each later COT with probability 2^-77.
 
 Reads of the secret are random and miss the cache. So `WIDE` independent instances, each with its own
 secret and noise, can share one public matrix: their secrets interleave, and one cache line serves all.

@@ -8,7 +8,7 @@ outputs are kept as the next round's base and never handed out. Trees grow only 
 The sender's message is the XOR of each level's left nodes, masked by its block of a path COT. That COT's
 choice picks the side that the receiver learns, so the noise lies where the receiver's choices put it.
 Reveals: the count, rounded up to whole pieces.
-Cost: 2.25 bits for each of the first 557,056 COTs, then 184 kB once and 1.33 bits a COT; only the sender
+Cost: 2.25 bits for each COT of the small rounds, then 184 kB once and 1.33 bits a COT; only the sender
 speaks.
 """
 
@@ -46,7 +46,7 @@ class _Plan(NamedTuple):
         return (self.lpn.secret + self.lpn.trees * self.lpn.depth) * self.instances
 
 
-# Small jobs end in the first round. The second repeats: a longer secret would outgrow the cache.
+# The first costs less to start, and the second less for each COT. A longer secret would outgrow the cache.
 _PLANS = (_Plan(LPN_SETS[0], 1), _Plan(LPN_SETS[1], WIDE))
 BOOTSTRAP_COTS = _PLANS[0].base
 
@@ -54,8 +54,10 @@ BOOTSTRAP_COTS = _PLANS[0].base
 class CotStream(ABC):
     """The two ends of a stream must ask for the same counts in the same order."""
 
-    def __init__(self, channel: Channel, base: Blocks, public_key: bytes) -> None:
+    def __init__(self, channel: Channel, base: Blocks, public_key: bytes, small_rounds: int = 1) -> None:
+        """More `small_rounds` suit a stream that may well end within them."""
         self._channel = channel
+        self._small_rounds = small_rounds
         self._public = Prg(public_key)
         self.hash = PadHash(Prg(self._public.key()))
         self._spare = base[:0]
@@ -94,7 +96,7 @@ class CotStream(ABC):
         """A piece for each entry of `path_cots`, which holds a COT by level and tree."""
 
     def _plan(self, ahead: int) -> _Plan:
-        return _PLANS[min(self._round + ahead, len(_PLANS) - 1)]
+        return _PLANS[self._round + ahead >= self._small_rounds]
 
     def _start_round(self, base: Blocks) -> None:
         plan = self._plan(0)
@@ -121,8 +123,10 @@ class CotStream(ABC):
 
 
 class CotSender(CotStream):
-    def __init__(self, channel: Channel, base: Blocks, public_key: bytes, delta: Blocks) -> None:
-        super().__init__(channel, base, public_key)
+    def __init__(
+        self, channel: Channel, base: Blocks, public_key: bytes, delta: Blocks, small_rounds: int = 1
+    ) -> None:
+        super().__init__(channel, base, public_key, small_rounds)
         self.delta = delta
         self._seeds = Prg()
 

@@ -21,6 +21,8 @@ from mpcnode.ot.coin import toss
 from mpcnode.ot.extension import extend_as_receiver, extend_as_sender
 from mpcnode.ot.silent import BOOTSTRAP_COTS, CotReceiver, CotSender
 
+_SMALL_ROUNDS = 3  # in which a small job ends; a large one works in lanes
+
 
 @dataclass(frozen=True)
 class TransferSeed:
@@ -83,7 +85,7 @@ class Transfers:
         receiver.stream(count, consume)
         return choices, pads
 
-    def fresh_sender(self) -> CotSender:
+    def fresh_sender(self, small_rounds: int = 2) -> CotSender:
         """A new stream under a new Δ. The peer calls `fresh_receiver`."""
         public_key = self.coin.key()
         if self._receiver:
@@ -94,16 +96,16 @@ class Transfers:
         base = extend_as_sender(self.channel, Prg(self.coin.key()), delta_bits, keys, BOOTSTRAP_COTS)
         delta_bits[0] = 1
         delta = np.packbits(delta_bits, bitorder="little").view(np.uint64)
-        return CotSender(self.channel, base, public_key, delta)
+        return CotSender(self.channel, base, public_key, delta, small_rounds)
 
-    def fresh_receiver(self) -> CotReceiver:
+    def fresh_receiver(self, small_rounds: int = 2) -> CotReceiver:
         public_key = self.coin.key()
         if self._sender:
             keys = self.send_pads(COMPUTATIONAL_BITS, 16)
         else:
             keys = send_base(self.channel, COMPUTATIONAL_BITS)
         base = extend_as_receiver(self.channel, Prg(self.coin.key()), *keys, BOOTSTRAP_COTS)
-        return CotReceiver(self.channel, base, public_key)
+        return CotReceiver(self.channel, base, public_key, small_rounds)
 
     def split(self, lanes: int) -> list[TransferSeed]:
         """Disjoint COTs and a public key of its own for each lane."""
@@ -117,11 +119,11 @@ class Transfers:
     def _start(self) -> tuple[CotSender, CotReceiver]:
         """Start both directions together, so that the sides may use them in either order."""
         if self.index == 0:
-            self._sender = self.fresh_sender()
-            self._receiver = self.fresh_receiver()
+            self._sender = self.fresh_sender(_SMALL_ROUNDS)
+            self._receiver = self.fresh_receiver(_SMALL_ROUNDS)
         else:
-            self._receiver = self.fresh_receiver()
-            self._sender = self.fresh_sender()
+            self._receiver = self.fresh_receiver(_SMALL_ROUNDS)
+            self._sender = self.fresh_sender(_SMALL_ROUNDS)
         return self._sender, self._receiver
 
 

@@ -87,8 +87,9 @@ class Steps:
 
     def drop_table(self) -> None:
         self._prepared, self._hooks = None, Hooks()
+        gc.collect()  # the job's OT streams, whose memory the next can then use
         if time.process_time() - self._tidied_at > _TIDY_SECONDS:  # or the next job sees less room
-            allocator.collect_and_return()
+            allocator.return_free_memory()
         self._tidied_at = time.process_time()
 
     def kill(self) -> None:

@@ -1,5 +1,6 @@
 """Whole columns of text: how they are compared, and how kernels get at their bytes."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import cast
 
@@ -57,6 +58,14 @@ def distinct_cells(text: pl.Series) -> tuple[pl.Series, NDArray[np.unsignedinteg
     text = text.fill_null("")
     cells = text.unique()
     return cells, text.cast(pl.Enum(cells)).to_physical().to_numpy()
+
+
+def by_distinct_cell(text: pl.Series, change: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    """`change(text)`, for a change that treats each cell by itself and takes null for empty."""
+    if 2 * text.approx_n_unique() > len(text):  # type: ignore[operator]
+        return change(text.fill_null(""))
+    cells, places = distinct_cells(text)
+    return change(cells).gather(places)
 
 
 def join_parts(parts: list[pl.Series]) -> pl.Series:

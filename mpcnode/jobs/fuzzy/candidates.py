@@ -14,6 +14,7 @@ from mpcnode.compute.circuits import evaluate, less_than, mux
 from mpcnode.compute.lanes import run_lanes
 from mpcnode.compute.party import Party
 from mpcnode.compute.shares import Bits
+from mpcnode.crypto.lookup import first_copies
 from mpcnode.crypto.packing import row_bytes
 from mpcnode.jobs.fuzzy import POINTERS
 from mpcnode.jobs.fuzzy.plan import LinkagePlan
@@ -67,8 +68,8 @@ def distinct_keys(keys: Array) -> Array:
     kept = np.full_like(keys, NO_KEY)
     for place in range(keys.shape[1]):
         column, kept_column = (table[:: -1 if place % 2 else 1, place] for table in (keys, kept))
-        values, firsts, sharers = np.unique(column, return_index=True, return_counts=True)
-        kept_column[firsts[sharers <= _MOST_SHARERS]] = values[sharers <= _MOST_SHARERS]
+        sharers = np.bincount(first_copies(np.column_stack((column, column))), minlength=len(column))
+        np.copyto(kept_column, column, where=(sharers > 0) & (sharers <= _MOST_SHARERS))
     return kept
 
 

@@ -62,7 +62,7 @@ def _notices(run: Run[FuzzyOptions], entities: Entities, outcome: Shown) -> list
         for name, other in zip(own.columns, peer.columns, strict=True)
         if name_key(name) != name_key(other) and not own.public["fields_listed"]
     ]
-    if repeats := len(entities.of_row) - len(np.unique(entities.of_row)):
+    if repeats := len(entities.of_row) - int(np.count_nonzero(np.bincount(entities.of_row))):
         share = "link id, so a keyed job needs --duplicates" if options.output == "ids" else "match"
         notices.append(
             f"{counted(repeats, 'row')} equal an earlier one in every compared column, and share its {share}."

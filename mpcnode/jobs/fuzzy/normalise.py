@@ -8,6 +8,7 @@ import polars as pl
 
 from mpcnode.arrays import Array
 from mpcnode.tables.header import name_key
+from mpcnode.tables.strings import by_distinct_cell
 
 LONG_WORDS = 4  # so many words make long text, which two sources word differently
 
@@ -44,8 +45,16 @@ _MAJORITY = 10  # typos may contradict a column's order of day and month
 
 def normalise(cells: pl.Series) -> tuple[pl.Series, int]:
     """Each cell as lower-case words, or empty; and how many dates could be read in two ways."""
-    cells = cells.fill_null("").str.strip_chars()
-    text = (
+    text = by_distinct_cell(cells, _folded)
+    words = by_distinct_cell(text, _as_words)
+    maybe_dates = (text.str.contains(r"^.{4,16}[12][0-9]{3}$|^[12][0-9]{3} ?[-/.年]|:00")).arg_true()
+    dates, unclear = _dates(text[maybe_dates].str.replace(_MIDNIGHT, ""))
+    return words.scatter(maybe_dates, dates.fill_null(words[maybe_dates])), unclear
+
+
+def _folded(cells: pl.Series) -> pl.Series:
+    cells = cells.str.strip_chars()
+    return (
         cells.set(cells.is_in(_PLACEHOLDERS), "")
         .str.normalize("NFKD")
         .str.to_lowercase()
@@ -53,15 +62,15 @@ def normalise(cells: pl.Series) -> tuple[pl.Series, int]:
         .str.replace_many(_FOLDS)
         .str.replace(r"^([0-9]+)\.0$", "${1}")
     )
+
+
+def _as_words(text: pl.Series) -> pl.Series:
     words = (
         text.str.replace_all(_CODE_HYPHEN, "${1}${2}${3}${4}")
         .str.replace_all(r"[^\p{L}\p{N}\p{M}]+", " ")
         .str.strip_chars()
     )
-    words = words.str.replace_all(" ", "", literal=True).zip_with(text.str.contains(_PHONE), words)
-    maybe_dates = (text.str.contains(r"^.{4,16}[12][0-9]{3}$|^[12][0-9]{3} ?[-/.年]|:00")).arg_true()
-    dates, unclear = _dates(text[maybe_dates].str.replace(_MIDNIGHT, ""))
-    return words.scatter(maybe_dates, dates.fill_null(words[maybe_dates])), unclear
+    return words.str.replace_all(" ", "", literal=True).zip_with(text.str.contains(_PHONE), words)
 
 
 def read_serial_dates(name: str, cells: pl.Series) -> pl.Series | None:

@@ -41,7 +41,7 @@ _ONE = 1 << FRACTION
 _CHANCE_BITS = 8
 _LOG_FRACTION = 6
 _COUNT_BITS = 32  # holds SAMPLE rows in the finest units
-_CELLS_A_TASK = 1 << 17
+_CELLS_A_TASK = 1 << 18
 
 
 class Judged(NamedTuple):

@@ -14,6 +14,7 @@ from mpcnode.jobs.fuzzy.probability.maps import Maps, map_fields
 from mpcnode.jobs.fuzzy.probability.people import People, describe_people
 from mpcnode.jobs.fuzzy.probability.strangers import Strangers
 from mpcnode.jobs.fuzzy.records import Entities
+from mpcnode.tables.strings import by_distinct_cell
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,9 @@ class OwnModel:
         cls, plan: LinkagePlan, index: int, entities: Entities, headings: list[tuple[str, str]]
     ) -> "OwnModel":
         is_active = entities.is_usable()
-        fields = pl.DataFrame([without_placeholders(without_habits(column)) for column in entities.fields])
+        fields = pl.DataFrame(
+            [without_placeholders(by_distinct_cell(column, without_habits)) for column in entities.fields]
+        )
         columns = [EncodedField.of(column) for column in fields]
         keys, neighbours = blocking_keys(columns, plan.blocking.keys, max(plan.rows))
         if plan.has_code_field:

@@ -38,7 +38,7 @@ from mpcnode.protocols.shards import Shard, Sharding, run_shards
 
 SHARD_ITEMS = 1 << 18
 _CUCKOO_BITS = STATISTICAL_BITS + 3
-_BITS_A_COT = 1.0  # about
+_BITS_A_COT = 1.33  # about
 
 
 @dataclass(frozen=True)

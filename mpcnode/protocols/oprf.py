@@ -36,7 +36,7 @@ from mpcnode.ot.vole import BASE_VOLES, vole_receiver, vole_sender
 
 _COLLISION_BITS = STATISTICAL_BITS + 2
 _START_BYTES = 400_000
-_BYTES_A_PACKED_VOLE = 14
+_BYTES_A_PACKED_VOLE = 18
 
 
 def fingerprint_width(evaluations: int) -> int:

@@ -146,7 +146,7 @@ def fit_bytes(
     else:
         a_weight = 35_000 + passes * (1500 + 250 * size * is_monotone)
     a_survey += features * size * (a_weight + 25_000)
-    return passes * a_pass + surveys * a_survey + point_functions + features * size * a_weight + 4e6
+    return passes * a_pass + surveys * a_survey + point_functions + features * size * a_weight + 3e6
 
 
 def _for_circuits(settings: Settings, rows: int) -> Settings:
